@@ -9,7 +9,7 @@
   </parent>
 
   <artifactId>sluice-testkit</artifactId>
-  <description>The conformance suite and the simulated CUDA driver.</description>
+  <description>For tests: a fake GPU, a leak check and the conformance suite.</description>
 
   <dependencies>
     <dependency>

@@ -10,7 +10,7 @@ import dev.sluice.Route;
 import dev.sluice.spi.Engine;
 import dev.sluice.spi.QueueDriver;
 import dev.sluice.testkit.ConformanceTests;
-import dev.sluice.testkit.TestDrivers;
+import dev.sluice.testkit.internal.TestDrivers;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeEach;

@@ -7,7 +7,7 @@ import dev.sluice.internal.Settings;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.Engine;
 import dev.sluice.spi.QueueDriver;
-import dev.sluice.testkit.TestDrivers;
+import dev.sluice.testkit.internal.TestDrivers;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.jocl.CL;

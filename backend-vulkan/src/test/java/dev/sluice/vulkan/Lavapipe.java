@@ -9,7 +9,7 @@ import dev.sluice.PoolUnavailableException;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.Engine;
 import dev.sluice.spi.QueueDriver;
-import dev.sluice.testkit.TestDrivers;
+import dev.sluice.testkit.internal.TestDrivers;
 import java.io.File;
 import java.io.IOException;
 import java.lang.foreign.Arena;

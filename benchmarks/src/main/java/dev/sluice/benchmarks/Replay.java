@@ -1,6 +1,6 @@
 package dev.sluice.benchmarks;
 
-import dev.sluice.testkit.Trace;
+import dev.sluice.testkit.internal.Trace;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;

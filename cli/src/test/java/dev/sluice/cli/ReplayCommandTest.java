@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
-import dev.sluice.testkit.Trace;
+import dev.sluice.testkit.internal.Trace;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

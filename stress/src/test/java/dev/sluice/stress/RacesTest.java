@@ -2,7 +2,7 @@ package dev.sluice.stress;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.sluice.testkit.TestDrivers;
+import dev.sluice.testkit.internal.TestDrivers;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;

@@ -13,7 +13,7 @@ import dev.sluice.Route;
 import dev.sluice.Staging;
 import dev.sluice.Transfer;
 import dev.sluice.testkit.Conformance;
-import dev.sluice.testkit.TestDrivers;
+import dev.sluice.testkit.internal.TestDrivers;
 import java.nio.file.Path;
 import java.util.HexFormat;
 import java.util.List;

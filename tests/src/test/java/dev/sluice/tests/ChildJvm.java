@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Device;
 import dev.sluice.Pool;
-import dev.sluice.testkit.TestDrivers;
+import dev.sluice.testkit.internal.TestDrivers;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;

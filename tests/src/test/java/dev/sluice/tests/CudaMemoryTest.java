@@ -9,7 +9,7 @@ import dev.sluice.Device;
 import dev.sluice.Lease;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
-import dev.sluice.testkit.TestDrivers;
+import dev.sluice.testkit.internal.TestDrivers;
 import java.util.ArrayList;
 import java.util.List;
 import jcuda.Pointer;

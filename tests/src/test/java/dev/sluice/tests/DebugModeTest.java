@@ -12,7 +12,7 @@ import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.Sluice;
 import dev.sluice.WorkQueue;
-import dev.sluice.testkit.TestDrivers;
+import dev.sluice.testkit.internal.TestDrivers;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.nio.file.Path;

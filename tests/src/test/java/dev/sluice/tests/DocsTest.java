@@ -3,7 +3,7 @@ package dev.sluice.tests;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Pool;
-import dev.sluice.testkit.TestDrivers;
+import dev.sluice.testkit.internal.TestDrivers;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -6,7 +6,7 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import dev.sluice.Device;
 import dev.sluice.Pool;
-import dev.sluice.testkit.TestDrivers;
+import dev.sluice.testkit.internal.TestDrivers;
 import dev.sluice.tests.FakeRig.Fault;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -7,7 +7,7 @@ import dev.sluice.Device;
 import dev.sluice.Pool;
 import dev.sluice.Staging;
 import dev.sluice.Transfer;
-import dev.sluice.testkit.TestDrivers;
+import dev.sluice.testkit.internal.TestDrivers;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -16,7 +16,7 @@ import dev.sluice.Route;
 import dev.sluice.Staging;
 import dev.sluice.Transfer;
 import dev.sluice.internal.Sizes;
-import dev.sluice.testkit.TestDrivers;
+import dev.sluice.testkit.internal.TestDrivers;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.concurrent.locks.LockSupport;

@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.sluice.Buffer;
 import dev.sluice.Pool;
 import dev.sluice.PoolUnavailableException;
-import dev.sluice.testkit.TestDrivers;
+import dev.sluice.testkit.internal.TestDrivers;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;

@@ -1,4 +1,4 @@
-package dev.sluice.testkit;
+package dev.sluice.testkit.internal;
 
 import java.io.BufferedInputStream;
 import java.io.EOFException;
@@ -79,7 +79,7 @@ public final class Trace {
         InputStream bytes = unzipped(stored)) {
       return RecordingFile.begins(bytes)
           ? RecordingFile.read(bytes, listener)
-          : List.of(of(TraceFile.read(bytes)));
+          : List.of(of(CsvFile.read(bytes)));
     } catch (IOException e) {
       throw new IOException(file + ": " + describe(e), e);
     }
@@ -125,7 +125,7 @@ public final class Trace {
   }
 
   private static InputStream unzipped(InputStream stored) throws IOException {
-    return TraceFile.firstTwoBytes(stored) == GZIP_MAGIC
+    return CsvFile.firstTwoBytes(stored) == GZIP_MAGIC
         ? new BufferedInputStream(new GZIPInputStream(stored))
         : stored;
   }
@@ -141,7 +141,7 @@ public final class Trace {
     };
   }
 
-  private static Trace of(TraceFile.Columns columns) throws IOException {
+  private static Trace of(CsvFile.Columns columns) throws IOException {
     try {
       return new Trace(null, columns.size(), order(columns.lower(), columns.upper()), new BitSet());
     } catch (ArithmeticException e) {

@@ -1,4 +1,4 @@
-package dev.sluice.testkit;
+package dev.sluice.testkit.internal;
 
 import dev.sluice.Pool;
 import org.junit.jupiter.api.Assumptions;

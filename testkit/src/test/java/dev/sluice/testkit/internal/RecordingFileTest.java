@@ -1,4 +1,4 @@
-package dev.sluice.testkit;
+package dev.sluice.testkit.internal;
 
 import static java.nio.charset.StandardCharsets.US_ASCII;
 import static org.assertj.core.api.Assertions.assertThat;

@@ -1,4 +1,4 @@
-package dev.sluice.testkit;
+package dev.sluice.testkit.internal;
 
 import java.util.BitSet;
 import java.util.stream.IntStream;

@@ -1,4 +1,4 @@
-package dev.sluice.testkit;
+package dev.sluice.testkit.internal;
 
 import static java.nio.charset.StandardCharsets.UTF_16;
 import static java.nio.charset.StandardCharsets.UTF_8;
@@ -17,7 +17,7 @@ import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /** Reads the rows of a trace, as programs write them and as spreadsheets save them. */
-final class TraceFile {
+final class CsvFile {
   /** The buffers that live, with an entry each in every array. */
   @SuppressWarnings("ArrayRecordComponent") // Handed over once and never compared.
   record Columns(long[] lower, long[] upper, long[] size) {}
@@ -33,7 +33,7 @@ final class TraceFile {
   private char separator;
   private int line;
 
-  private TraceFile(BufferedReader text) {
+  private CsvFile(BufferedReader text) {
     this.text = text;
   }
 
@@ -41,7 +41,7 @@ final class TraceFile {
   static Columns read(InputStream bytes) throws IOException {
     int mark = firstTwoBytes(bytes);
     Charset charset = mark == 0xfffe || mark == 0xfeff ? UTF_16 : UTF_8;
-    return new TraceFile(new BufferedReader(new InputStreamReader(bytes, charset))).columns();
+    return new CsvFile(new BufferedReader(new InputStreamReader(bytes, charset))).columns();
   }
 
   static int firstTwoBytes(InputStream bytes) throws IOException {
