@@ -1,8 +1,9 @@
 package dev.sluice.weights;
 
 import java.io.IOException;
-import java.nio.channels.ClosedByInterruptException;
+import java.io.InterruptedIOException;
 import java.nio.channels.FileChannel;
+import java.nio.channels.OverlappingFileLockException;
 import java.nio.file.AccessDeniedException;
 import java.nio.file.DirectoryStream;
 import java.nio.file.Files;
@@ -10,48 +11,84 @@ import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.nio.file.StandardOpenOption;
 import java.nio.file.attribute.PosixFileAttributeView;
+import java.time.Instant;
 import java.util.UUID;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 
-/** A file written under a hidden name. It takes its real name whole, or is deleted on close. */
+/**
+ * A file written under a hidden name. It takes its real name whole, or is deleted on close.
+ *
+ * <p>Its writer locks it, so a hidden file without a lock was left by a kill. A process id could
+ * not tell: a restarted container has the same one, and another machine's means nothing here.
+ */
 final class PendingFile implements AutoCloseable {
   interface Content {
     void writeTo(FileChannel channel) throws IOException;
   }
 
-  private static final Pattern HIDDEN =
-      Pattern.compile("\\.sluice-([0-9]{1,18})-[0-9a-f-]{36}\\.tmp");
+  /** Marks this process's files, which a sweep must not open: closing one would drop its lock. */
+  private static final String OWN =
+      ".sluice-"
+          + ProcessHandle.current().pid()
+          + "-"
+          + ProcessHandle.current().info().startInstant().orElse(Instant.EPOCH).toEpochMilli()
+          + "-";
 
   private final Path hidden;
   private final Path target;
+  private final FileChannel channel;
   private boolean isPublished;
 
-  private PendingFile(Path target) {
+  private PendingFile(Path target) throws IOException {
     this.target = target;
-    hidden =
-        target.resolveSibling(
-            ".sluice-" + ProcessHandle.current().pid() + "-" + UUID.randomUUID() + ".tmp");
+    hidden = target.resolveSibling(OWN + UUID.randomUUID() + ".tmp");
+    channel = FileChannel.open(hidden, StandardOpenOption.CREATE_NEW, StandardOpenOption.WRITE);
   }
 
-  /** Writes the content through to storage, with the permissions of the file that it replaces. */
-  static PendingFile write(Path target, Content content) throws IOException {
-    PendingFile file = new PendingFile(target);
-    try (FileChannel channel =
-        FileChannel.open(file.hidden, StandardOpenOption.CREATE_NEW, StandardOpenOption.WRITE)) {
-      PosixFileAttributeView old = Files.getFileAttributeView(target, PosixFileAttributeView.class);
-      if (old != null && Files.exists(target)) {
-        Files.setPosixFilePermissions(file.hidden, old.readAttributes().permissions());
+  /**
+   * Writes the content through to storage.
+   *
+   * @param replaced the file whose permissions this one gets, if it exists
+   */
+  static PendingFile write(Path target, Path replaced, Content content) throws IOException {
+    try {
+      PendingFile file = locked(target);
+      try {
+        file.takePermissionsOf(replaced);
+        content.writeTo(file.channel);
+        file.channel.force(true);
+        return file;
+      } catch (Throwable failure) {
+        file.close();
+        throw failure;
       }
-      content.writeTo(channel);
-      channel.force(true);
-      return file;
     } catch (IOException e) {
-      file.close();
-      throw new ModelFileException(target, "cannot be written: " + reasonOf(e), e);
-    } catch (RuntimeException | Error e) {
-      file.close();
-      throw e;
+      if (Thread.currentThread().isInterrupted()) {
+        throw new InterruptedIOException("the save was cancelled by an interrupt");
+      }
+      String reason = e instanceof AccessDeniedException ? "permission denied" : e.getMessage();
+      throw new ModelFileException(target, "cannot be written: " + reason, e);
+    }
+  }
+
+  private static PendingFile locked(Path target) throws IOException {
+    while (true) {
+      PendingFile file = new PendingFile(target);
+      try {
+        file.channel.lock();
+      } catch (IOException _) {
+        return file; // Where there are no locks, a sweep gets none either, and deletes nothing.
+      }
+      if (!Files.notExists(file.hidden)) {
+        return file;
+      }
+      file.close(); // A sweep came before the lock.
+    }
+  }
+
+  private void takePermissionsOf(Path other) throws IOException {
+    PosixFileAttributeView view = Files.getFileAttributeView(other, PosixFileAttributeView.class);
+    if (view != null && Files.exists(other)) {
+      Files.setPosixFilePermissions(hidden, view.readAttributes().permissions());
     }
   }
 
@@ -59,11 +96,20 @@ final class PendingFile implements AutoCloseable {
   static void sweep(Path folder) throws IOException {
     try (DirectoryStream<Path> files = Files.newDirectoryStream(folder, ".sluice-*.tmp")) {
       for (Path file : files) {
-        Matcher name = HIDDEN.matcher(file.getFileName().toString());
-        if (name.matches() && ProcessHandle.of(Long.parseLong(name.group(1))).isEmpty()) {
-          delete(file);
+        if (!file.getFileName().toString().startsWith(OWN) && Files.isRegularFile(file)) {
+          deleteUnlessLocked(file);
         }
       }
+    }
+  }
+
+  private static void deleteUnlessLocked(Path file) {
+    try (FileChannel probe = FileChannel.open(file)) {
+      if (probe.tryLock(0, Long.MAX_VALUE, /* shared= */ true) != null) {
+        delete(file);
+      }
+    } catch (IOException | OverlappingFileLockException _) {
+      // It is gone, another user's, or being swept by another thread.
     }
   }
 
@@ -81,6 +127,7 @@ final class PendingFile implements AutoCloseable {
   void publish() throws IOException {
     Files.move(hidden, target, StandardCopyOption.ATOMIC_MOVE);
     isPublished = true;
+    unlock();
     boolean wasInterrupted = Thread.interrupted(); // Or the channel would close unsynced.
     try (FileChannel folder = FileChannel.open(target.toAbsolutePath().getParent())) {
       folder.force(true);
@@ -99,14 +146,15 @@ final class PendingFile implements AutoCloseable {
 
   @Override
   public void close() {
+    unlock();
     delete(hidden);
   }
 
-  private static String reasonOf(IOException e) {
-    return switch (e) {
-      case AccessDeniedException _ -> "permission denied";
-      case ClosedByInterruptException _ -> "the save was cancelled by an interrupt";
-      default -> String.valueOf(e.getMessage());
-    };
+  private void unlock() {
+    try {
+      channel.close();
+    } catch (IOException _) {
+      // The content is on storage already, or unwanted.
+    }
   }
 }

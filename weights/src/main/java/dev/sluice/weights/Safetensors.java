@@ -3,6 +3,7 @@ package dev.sluice.weights;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.IOException;
+import java.io.InterruptedIOException;
 import java.nio.ByteOrder;
 import java.nio.charset.CharsetEncoder;
 import java.nio.file.Files;
@@ -16,11 +17,12 @@ import java.util.Map;
  * Saves tensors from any pools, through at most 8 MiB of memory. A save is atomic: after a failure,
  * an interrupt, a kill or a power cut, the path holds the whole old model or the whole new one. The
  * disk needs room for both. The buffers stay the caller's, who must not write to them meanwhile.
- * The caller keeps the buffers. Thread-safe.
+ * The new files get the permissions of the old. Thread-safe.
  *
  * <p>Bytes are never converted, so a tensor that safetensors cannot describe is an {@link
  * IllegalArgumentException}, before anything is written: one that is big-endian, in Fortran order,
- * or of a type that the format lacks. A failed write is a {@link ModelFileException}.
+ * or of a type that the format lacks. A failed write is a {@link ModelFileException}. An interrupt
+ * cancels a save with an {@link InterruptedIOException}, and leaves the interrupt status set.
  */
 public final class Safetensors {
   private Safetensors() {}
@@ -38,7 +40,7 @@ public final class Safetensors {
     }
     PendingFile.sweep(folder);
     try (PendingFile pending =
-        PendingFile.write(file, out -> SafetensorsWriter.write(out, all, metadata))) {
+        PendingFile.write(file, file, out -> SafetensorsWriter.write(out, all, metadata))) {
       pending.publish();
     }
   }

@@ -11,6 +11,8 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
+import java.util.SortedSet;
+import java.util.TreeSet;
 import java.util.regex.Pattern;
 import java.util.stream.IntStream;
 
@@ -27,16 +29,17 @@ final class ShardedSave {
   private final Path folder;
   private final ModelFolder before;
   private final Path index;
+  private final SortedSet<Path> obsolete;
 
   ShardedSave(Path folder) throws IOException {
     this.folder = folder;
     before = new ModelFolder(folder);
     index = before.index().orElse(folder.resolve(INDEX));
+    obsolete = oldShards();
   }
 
   void save(List<List<Tensor>> shards, Map<String, String> metadata) throws IOException {
     List<String> names = unusedNames(shards.size());
-    Set<Path> obsolete = oldShards();
     List<PendingFile> pending = new ArrayList<>();
     try {
       Map<String, String> shardOfTensor = new HashMap<>();
@@ -45,12 +48,10 @@ final class ShardedSave {
         String name = names.get(i);
         shard.forEach(tensor -> shardOfTensor.put(tensor.name(), name));
         pending.add(
-            PendingFile.write(
-                folder.resolve(name), out -> SafetensorsWriter.write(out, shard, metadata)));
+            write(folder.resolve(name), out -> SafetensorsWriter.write(out, shard, metadata)));
       }
       long bytes = shards.stream().mapToLong(SafetensorsWriter::bytesOf).sum();
-      pending.add(
-          PendingFile.write(index, out -> SafetensorsWriter.writeIndex(out, shardOfTensor, bytes)));
+      pending.add(write(index, out -> SafetensorsWriter.writeIndex(out, shardOfTensor, bytes)));
       if (Files.notExists(index) && !before.safetensors().isEmpty()) {
         indexOldModel();
       }
@@ -66,6 +67,12 @@ final class ShardedSave {
       pending.forEach(PendingFile::close);
     }
     obsolete.forEach(PendingFile::delete);
+  }
+
+  /** A file of a new name gets an old shard's permissions, so that a private model stays so. */
+  private PendingFile write(Path target, PendingFile.Content content) throws IOException {
+    Path replaced = Files.exists(target) || obsolete.isEmpty() ? target : obsolete.first();
+    return PendingFile.write(target, replaced, content);
   }
 
   /** The usual names if they are free, or else {@code model-2-00001-of-00004}, and so on. */
@@ -85,7 +92,7 @@ final class ShardedSave {
   }
 
   /** Returns the shards that the index names beside itself, and any that a killed save left. */
-  private Set<Path> oldShards() throws IOException {
+  private SortedSet<Path> oldShards() throws IOException {
     Set<Path> indexed = new HashSet<>();
     try {
       ModelFile file = ModelFile.open(index);
@@ -95,7 +102,7 @@ final class ShardedSave {
     } catch (ModelFileException _) {
       // With no index that can be read, only the names show which files were the model.
     }
-    Set<Path> shards = new HashSet<>();
+    SortedSet<Path> shards = new TreeSet<>();
     for (String name : before.safetensors()) {
       if (OWN_NAME.matcher(name).matches() || indexed.contains(folder.resolve(name))) {
         shards.add(folder.resolve(name));
@@ -116,7 +123,7 @@ final class ShardedSave {
       return; // There is no whole model to keep.
     }
     try (PendingFile file =
-        PendingFile.write(index, out -> SafetensorsWriter.writeIndex(out, shardOfTensor, bytes))) {
+        write(index, out -> SafetensorsWriter.writeIndex(out, shardOfTensor, bytes))) {
       file.publish();
     }
   }

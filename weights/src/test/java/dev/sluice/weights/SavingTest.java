@@ -4,12 +4,14 @@ import static dev.sluice.weights.SafetensorsFile.random;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import dev.sluice.Buffer;
 import java.io.BufferedReader;
 import java.io.IOException;
+import java.io.InterruptedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
@@ -17,6 +19,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.UUID;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
@@ -58,7 +61,21 @@ class SavingTest extends ModelTestBase {
     }
   }
 
-  private Process saver(String shellPrefix, boolean isSharded) throws IOException {
+  /** Stops in the middle of a save, until it is killed or its input ends. */
+  static final class StalledSaver {
+    private StalledSaver() {}
+
+    static void main(String[] arguments) throws IOException {
+      Path file = Path.of(arguments[0], "other.safetensors");
+      try (var _ = PendingFile.write(file, file, _ -> {})) {
+        PendingFile.sweep(Path.of(arguments[0])); // Which must not cost it its lock.
+        System.out.println("writing");
+        System.in.readAllBytes();
+      }
+    }
+  }
+
+  private Process start(Class<?> main, String shellPrefix, boolean isSharded) throws IOException {
     return new ProcessBuilder(
             "sh",
             "-c",
@@ -70,7 +87,7 @@ class SavingTest extends ModelTestBase {
             "-Dproject.root=" + ROOT,
             "-cp",
             System.getProperty("java.class.path"),
-            Saver.class.getName(),
+            main.getName(),
             folder.toString(),
             Boolean.toString(isSharded))
         .redirectErrorStream(true)
@@ -199,15 +216,63 @@ class SavingTest extends ModelTestBase {
     assertThat(files()).isEqualTo(before);
   }
 
-  @Test
+  @ParameterizedTest
+  @CsvSource({"false,false", "false,true", "true,true"})
   @EnabledOnOs({OS.LINUX, OS.MAC})
-  void aPrivateFileStaysPrivate() throws IOException {
-    Saver.save(folder, false, 1);
-    Path file = folder.resolve("model.safetensors");
-    Files.setPosixFilePermissions(file, PosixFilePermissions.fromString("rw-------"));
+  void aPrivateModelStaysPrivate(boolean wasSharded, boolean isSharded) throws IOException {
+    Saver.save(folder, wasSharded, 1);
+    for (String name : files()) {
+      Files.setPosixFilePermissions(
+          folder.resolve(name), PosixFilePermissions.fromString("rw-------"));
+    }
+    Saver.save(folder, isSharded, 2);
+    assertThat(files())
+        .map(name -> Files.getPosixFilePermissions(folder.resolve(name)))
+        .map(PosixFilePermissions::toString)
+        .containsOnly("rw-------");
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void anInterruptCancelsAndChangesNothing(boolean isSharded) throws IOException {
+    Saver.save(folder, isSharded, 1);
+    List<String> before = files();
+    Thread.currentThread().interrupt();
+    try {
+      assertThatExceptionOfType(InterruptedIOException.class)
+          .isThrownBy(() -> Saver.save(folder, isSharded, 2));
+    } finally {
+      assertThat(Thread.interrupted()).isTrue();
+    }
+    assertThat(versionOfWholeModel()).isOne();
+    assertThat(files()).isEqualTo(before);
+  }
+
+  @Test
+  @EnabledOnOs(OS.LINUX)
+  void aSaveInAnotherContainerKeepsItsFile() throws Exception {
+    Process process = start(StalledSaver.class, "", false);
+    try (BufferedReader output = process.inputReader(UTF_8)) {
+      assertThat(output.readLine()).isEqualTo("writing");
+      Path unseen = Files.move(folder.resolve(files().getFirst()), hiddenFileOf(Integer.MAX_VALUE));
+      Saver.save(folder, false, 1);
+      assertThat(unseen).exists();
+    } finally {
+      process.destroyForcibly().waitFor();
+    }
     Saver.save(folder, false, 2);
-    assertThat(PosixFilePermissions.toString(Files.getPosixFilePermissions(file)))
-        .isEqualTo("rw-------");
+    assertThat(files()).containsExactly("model.safetensors");
+  }
+
+  @Test
+  void aRestartedContainerRemovesWhatItLeftUnderTheSameProcessId() throws IOException {
+    Files.createFile(hiddenFileOf(ProcessHandle.current().pid()));
+    Saver.save(folder, false, 1);
+    assertThat(files()).containsExactly("model.safetensors");
+  }
+
+  private Path hiddenFileOf(long process) {
+    return folder.resolve(".sluice-" + process + "-" + UUID.randomUUID() + ".tmp");
   }
 
   @ParameterizedTest
@@ -216,7 +281,7 @@ class SavingTest extends ModelTestBase {
   void runningOutOfRoomLeavesTheOldModel(boolean isSharded) throws Exception {
     Saver.save(folder, isSharded, 1);
     List<String> before = files();
-    Process process = saver("ulimit -f 512; ", isSharded);
+    Process process = start(Saver.class, "ulimit -f 512; ", isSharded);
     String output = new String(process.getInputStream().readAllBytes(), UTF_8);
     assertThat(process.waitFor()).isOne();
     assertThat(output).contains(".safetensors: cannot be written");
@@ -229,7 +294,7 @@ class SavingTest extends ModelTestBase {
   @EnabledOnOs(OS.LINUX)
   void aKillLeavesAWholeModel(boolean isSharded, int millis) throws Exception {
     Saver.save(folder, false, 1);
-    Process process = saver("", isSharded);
+    Process process = start(Saver.class, "", isSharded);
     try (BufferedReader output = process.inputReader(UTF_8)) {
       assertThat(output.readLine()).isEqualTo("saved");
       Thread.sleep(millis);
