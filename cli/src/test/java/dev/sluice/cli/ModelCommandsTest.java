@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Device;
 import dev.sluice.Pool;
+import dev.sluice.weights.LoadOptions;
 import dev.sluice.weights.Progress;
 import dev.sluice.weights.Weights;
 import java.io.IOException;
@@ -98,7 +99,7 @@ class ModelCommandsTest {
             assertThat(host.stats().liveBytes()).isLessThanOrEqualTo(device == host ? bytes : 0);
             assertThat(device.stats().stagingBytes()).isLessThanOrEqualTo(64L << 20);
           };
-      try (Weights weights = Weights.load(model, device, bounded)) {
+      try (Weights weights = Weights.load(model, LoadOptions.to(device).progress(bounded))) {
         assertThat(weights.bytes()).isEqualTo(bytes);
       }
       device.trim();

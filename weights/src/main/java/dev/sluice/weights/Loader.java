@@ -23,7 +23,7 @@ final class Loader {
   private static final long PADDING_BYTES = 4 * Sizes.KIB;
 
   private final List<StoredTensor> stored;
-  private final LoadOptions options;
+  private final LoadPlan plan;
   private final long totalBytes;
   private final Window window;
   private final Reads reads;
@@ -32,18 +32,18 @@ final class Loader {
   /** This load's own mappings, where it wants other options than the model's have. */
   private final Map<ModelFile, Buffer> mappings = new HashMap<>();
 
-  private Loader(List<StoredTensor> stored, LoadOptions options) {
+  private Loader(List<StoredTensor> stored, LoadPlan plan) {
     this.stored = stored;
-    this.options = options;
+    this.plan = plan;
     totalBytes = stored.stream().mapToLong(StoredTensor::bytes).sum();
-    window = new Window(options.progress, totalBytes);
+    window = new Window(plan.progress(), totalBytes);
     reads = new Reads(window);
     tensors = new ArrayList<>(stored.size());
   }
 
   /** Returns a modifiable list of tensors that the caller owns, or throws and leaves nothing. */
-  static List<Tensor> load(List<StoredTensor> stored, LoadOptions options) throws IOException {
-    Loader loader = new Loader(stored, options);
+  static List<Tensor> load(List<StoredTensor> all, LoadPlan plan) throws IOException {
+    Loader loader = new Loader(plan.select(all), plan);
     try {
       loader.window.arrived(0);
       loader.loadAll();
@@ -75,13 +75,13 @@ final class Loader {
     List<StoredTensor> unread = new ArrayList<>();
     List<Buffer> targets = new ArrayList<>();
     for (StoredTensor tensor : stored) {
-      boolean isMapped = options.mapping.rule().test(tensor);
+      boolean isMapped = plan.mapping().rule().test(tensor);
       if (isMapped && tensor.layout().isOneRange()) {
         map(tensor);
         continue;
       }
       Buffer buffer = allocate(tensor, isMapped ? Pool.DISK.device(0) : place(tensor));
-      if (options.isSpillable) {
+      if (plan.isSpillable()) {
         // At once, or empty tensors would be spilled; and in one transfer from the file, which is
         // what lets the tensor be dropped later.
         reads.alone(tensor, buffer.allowSpilling(), tensor.bytes());
@@ -109,19 +109,20 @@ final class Loader {
   private void map(StoredTensor tensor) throws IOException {
     Buffer view = mappingOf(tensor.file()).slice(tensor.offset(), tensor.bytes());
     tensors.add(new Tensor(tensor, view));
-    if (options.scope != null) {
-      options.scope.take(view);
+    Scope scope = plan.scope();
+    if (scope != null) {
+      scope.take(view);
     }
     window.arrived(tensor.bytes());
   }
 
   private Buffer mappingOf(ModelFile file) throws IOException {
-    if (options.mapping.options().isEmpty()) {
+    if (plan.mapping().options().isEmpty()) {
       return file.content();
     }
     Buffer mapping = mappings.get(file);
     if (mapping == null) {
-      mapping = file.mapAgain(options.mapping.options());
+      mapping = file.mapAgain(plan.mapping().options());
       mappings.put(file, mapping);
     }
     return mapping;
@@ -129,12 +130,12 @@ final class Loader {
 
   private Device place(StoredTensor tensor) {
     return requireNonNull(
-        options.placement.apply(tensor),
+        plan.placement().apply(tensor),
         () -> "the placement rule gave no device for tensor '" + tensor.name() + "'");
   }
 
   private Buffer allocate(StoredTensor tensor, Device device) throws IOException {
-    Scope scope = options.scope;
+    Scope scope = plan.scope();
     while (true) {
       try {
         Buffer buffer =

@@ -14,7 +14,8 @@ import java.util.NoSuchElementException;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A model's open files: every header is read and checked, and no tensor is. Thread-safe.
+ * A model's open files: every header is read and checked, and no tensor is. Whoever opens it closes
+ * it. Thread-safe.
  *
  * <p>Formats are told apart by content. A model is one of these:
  *
@@ -25,6 +26,9 @@ import org.jspecify.annotations.Nullable;
  *   <li>a folder without an index: all its {@code *.safetensors} files, or else its one GGUF model,
  *       or else all its {@code *.npy} and {@code *.npz} files.
  * </ul>
+ *
+ * <p>Only a deflated .npz member has its checksum verified, as it is loaded. All other bytes go
+ * from the file to their device unseen.
  *
  * <p>The limits are 100,000,000 bytes for a header or an index (1 MiB for a .npy header), 1,000,000
  * tensors, 4,096 characters in a name, 64 dimensions, 64 levels of nesting, 65,536 metadata keys in
@@ -115,7 +119,7 @@ public final class Model implements AutoCloseable {
    * @throws IllegalArgumentException if a tensor cannot be sliced as asked
    */
   public Weights load(LoadOptions options) throws IOException {
-    return new Weights(Loader.load(options.select(inFileOrder), options));
+    return new Weights(Loader.load(inFileOrder, (LoadPlan) options));
   }
 
   /**

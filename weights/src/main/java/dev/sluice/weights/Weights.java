@@ -10,7 +10,7 @@ import java.util.NoSuchElementException;
 import java.util.Optional;
 
 /**
- * A model's tensors, each in a buffer of its own. Thread-safe.
+ * A model's tensors, each in a buffer of its own, which this owns until it is closed. Thread-safe.
  *
  * {@snippet :
  * try (Weights weights = Weights.load(Path.of("model.safetensors"), Pool.CUDA.device(0))) {
@@ -30,11 +30,6 @@ public final class Weights implements AutoCloseable {
     bytes = loaded.stream().mapToLong(tensor -> tensor.buffer().size()).sum();
   }
 
-  /** Loads a model as {@link #load(Path, Device, Progress)} does, with nobody watching. */
-  public static Weights load(Path model, Device device) throws IOException {
-    return load(model, device, (_, _) -> {});
-  }
-
   /**
    * Loads a model into a device, and returns when all of it has arrived. The caller must close the
    * result, which does not need the files any more. If this throws, nothing stays allocated or
@@ -43,8 +38,8 @@ public final class Weights implements AutoCloseable {
    * @throws ModelFileException if the model is missing, damaged, or in another format
    * @throws OutOfPoolMemoryException if it does not fit, before any tensor is read
    */
-  public static Weights load(Path model, Device device, Progress progress) throws IOException {
-    return load(model, LoadOptions.to(device).progress(progress));
+  public static Weights load(Path model, Device device) throws IOException {
+    return load(model, LoadOptions.to(device));
   }
 
   /** Opens a model, loads from it as {@link Model#load} does, and closes it. */

@@ -125,7 +125,7 @@ class LoadOptionsTest extends ModelTestBase {
         };
     try {
       assertThatExceptionOfType(InterruptedIOException.class)
-          .isThrownBy(() -> Weights.load(file, HOST, cancel));
+          .isThrownBy(() -> Weights.load(file, LoadOptions.to(HOST).progress(cancel)));
     } finally {
       assertThat(Thread.interrupted()).isTrue();
     }

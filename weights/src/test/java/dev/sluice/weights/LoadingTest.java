@@ -89,7 +89,8 @@ class LoadingTest extends ModelTestBase {
           assertThat(of).isEqualTo(total);
           updates.add(loaded);
         };
-    try (Weights weights = Weights.load(file.write(folder.resolve("m")), device, progress)) {
+    LoadOptions options = LoadOptions.to(device).progress(progress);
+    try (Weights weights = Weights.load(file.write(folder.resolve("m")), options)) {
       for (int i = 0; i < contents.size(); i++) {
         assertThat(ByteBuffer.wrap(bytesOf(weights.get("t" + i))))
             .isEqualTo(ByteBuffer.wrap(contents.get(i)));
@@ -179,6 +180,7 @@ class LoadingTest extends ModelTestBase {
             throw stop;
           }
         };
-    assertThatThrownBy(() -> Weights.load(file, HOST, progress)).isSameAs(stop);
+    assertThatThrownBy(() -> Weights.load(file, LoadOptions.to(HOST).progress(progress)))
+        .isSameAs(stop);
   }
 }
