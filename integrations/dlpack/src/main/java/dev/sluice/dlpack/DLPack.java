@@ -46,7 +46,8 @@ public final class DLPack {
   /**
    * Takes over the {@code DLManagedTensorVersioned} at an address. It is consumed even if it is
    * refused: its deleter has then run. Pinned and managed memory arrive as host buffers. Like any
-   * wrapped memory, the bytes count as live and against their device's limit.
+   * wrapped memory, the bytes count as live and against their device's limit. A read-only CUDA
+   * tensor arrives as a writable buffer, so check {@link ImportedTensor#isReadOnly}.
    *
    * @throws IllegalArgumentException for another major version, a device other than the CPU or
    *     CUDA, or fields that make no sense

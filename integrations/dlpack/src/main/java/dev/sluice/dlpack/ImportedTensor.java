@@ -8,7 +8,8 @@ import dev.sluice.Buffer;
  *
  * @param buffer the bytes from the lowest element to the highest
  * @param isReadOnly whether the producer forbids writes. A host buffer then refuses them; a CUDA
- *     buffer does not, so the caller must refrain.
+ *     buffer does not, so the caller must refrain, and pass it on only with {@link
+ *     DLPack#exportForReading}.
  */
 public record ImportedTensor(Buffer buffer, Layout layout, boolean isReadOnly)
     implements AutoCloseable {
