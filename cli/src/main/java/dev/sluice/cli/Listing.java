@@ -37,7 +37,7 @@ final class Listing {
       out.writeArray(shape, 0, shape.length);
       out.writeNumberField("bytes", tensor.bytes());
       if (tensor.byteOrder() == ByteOrder.BIG_ENDIAN) {
-        out.writeStringField("byte_order", "big");
+        out.writeStringField("byte_order", "big"); // Spelled to go with NumPy's fortran_order.
       }
       if (tensor.isFortranOrder()) {
         out.writeBooleanField("fortran_order", true);

@@ -52,7 +52,7 @@ final class LoadCommand implements Callable<Integer> {
   @Option(
       names = "--shard-size",
       paramLabel = "SIZE",
-      converter = RoutesCommand.PositiveSize.class,
+      converter = PositiveSize.class,
       description = "Save into a folder, in shards of at most this size, such as 5G.")
   long shardBytes;
 

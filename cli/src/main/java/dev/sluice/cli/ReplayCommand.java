@@ -1,21 +1,15 @@
 package dev.sluice.cli;
 
-import dev.sluice.Buffer;
 import dev.sluice.Device;
-import dev.sluice.Lease;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.PoolStats;
 import dev.sluice.internal.Sizes;
 import dev.sluice.testkit.internal.RecordingListener;
 import dev.sluice.testkit.internal.Trace;
 import java.io.IOException;
-import java.lang.foreign.MemorySegment;
-import java.lang.foreign.ValueLayout;
-import java.util.BitSet;
 import java.util.List;
 import java.util.Locale;
 import java.util.concurrent.Callable;
-import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Mixin;
@@ -29,8 +23,6 @@ import picocli.CommandLine.Spec;
     description = "Replay a trace of allocations, and show how tightly and how fast they went.")
 @SuppressWarnings("NullAway.Init") // picocli sets the fields.
 final class ReplayCommand implements Callable<Integer> {
-  private static final int PAGE_BYTES = 4096;
-
   @Mixin final TraceOptions source = new TraceOptions();
 
   @Option(names = "--on", paramLabel = "DEVICE", description = "The device; by default host:0.")
@@ -39,7 +31,7 @@ final class ReplayCommand implements Callable<Integer> {
   @Option(
       names = "--limit",
       paramLabel = "SIZE",
-      converter = RoutesCommand.PositiveSize.class,
+      converter = PositiveSize.class,
       description = "Let the device reserve at most this much, such as 2G.")
   long limitBytes = Long.MAX_VALUE;
 
@@ -65,11 +57,6 @@ final class ReplayCommand implements Callable<Integer> {
 
   private final Terminal terminal;
 
-  // The requests that the recorded program was refused. It went on after them, so the replay does.
-  private BitSet refused = new BitSet();
-  private int refusedAgain;
-  private @Nullable OutOfPoolMemoryException firstRefusal;
-
   ReplayCommand(Terminal terminal) {
     this.terminal = terminal;
   }
@@ -94,94 +81,35 @@ final class ReplayCommand implements Callable<Integer> {
               }
             });
     Trace trace = source.choose(traces);
-    Result result = replay(trace, device);
+    Replay replay = new Replay(trace, device, touch);
+    Result result = measure(replay, device);
     if (json.requested) {
       printJson(trace, traces, device, result);
     } else {
       printTable(trace, traces, device, result);
     }
-    if (firstRefusal != null) {
-      throw firstRefusal;
+    OutOfPoolMemoryException refusal = replay.firstRefusal();
+    if (refusal != null) {
+      throw refusal;
     }
     return ExitCode.OK;
   }
 
-  private Result replay(Trace trace, Device device) {
-    long[] sizes = trace.sizes();
-    int[] operations = trace.operations();
-    refused = trace.refused();
+  private Result measure(Replay replay, Device device) {
     device.setLimit(limitBytes);
     try (ProgressBar bar = terminal.progressBar()) {
-      double first = pass(device, sizes, operations);
+      double first = replay.pass();
       PoolStats stats = device.stats();
-      int refusedInFirst = refusedAgain;
+      int refusedInFirst = replay.refusedAgain();
       double last = first;
       for (int done = 1; done < passes; done++) {
         bar.update(done, passes, () -> "replaying");
-        last = pass(device, sizes, operations);
+        last = replay.pass();
       }
-      return new Result(operations.length, stats, refusedInFirst, first, last);
+      return new Result(replay.operations(), stats, refusedInFirst, first, last);
     } finally {
       device.setLimit(Long.MAX_VALUE);
       device.trim();
-    }
-  }
-
-  /** Returns the nanoseconds for each operation. */
-  private double pass(Device device, long[] sizes, int[] operations) {
-    @Nullable Buffer[] buffers = new Buffer[sizes.length];
-    long start = System.nanoTime();
-    try {
-      for (int operation : operations) {
-        step(device, sizes, buffers, operation);
-      }
-      return (double) (System.nanoTime() - start) / operations.length;
-    } finally {
-      for (int i = 0; i < buffers.length; i++) {
-        close(buffers, i);
-      }
-    }
-  }
-
-  private void step(Device device, long[] sizes, @Nullable Buffer[] buffers, int operation) {
-    if (operation < 0) {
-      close(buffers, ~operation);
-      return;
-    }
-    Buffer buffer;
-    try {
-      buffer = device.allocate(sizes[operation]);
-    } catch (OutOfPoolMemoryException e) {
-      if (!refused.get(operation)) {
-        throw e;
-      }
-      if (refusedAgain++ == 0) {
-        firstRefusal = e;
-      }
-      return;
-    }
-    buffers[operation] = buffer;
-    if (touch) {
-      touchPages(buffer);
-    }
-  }
-
-  private static void close(@Nullable Buffer[] buffers, int index) {
-    Buffer buffer = buffers[index];
-    if (buffer != null) {
-      buffers[index] = null;
-      buffer.close();
-    }
-  }
-
-  private static void touchPages(Buffer buffer) {
-    try (Lease lease = buffer.lease()) {
-      MemorySegment memory = lease.segment();
-      long at = 0;
-      while (at < memory.byteSize()) {
-        memory.set(ValueLayout.JAVA_BYTE, at, (byte) 1);
-        at += PAGE_BYTES - (memory.address() + at) % PAGE_BYTES;
-      }
     }
   }
 
@@ -203,11 +131,11 @@ final class ReplayCommand implements Callable<Integer> {
               out.writeString(id);
             }
             out.writeEndArray();
-            out.writeNumberField("recordedRefusals", refused.cardinality());
+            out.writeNumberField("recordedRefusals", trace.refused().cardinality());
             out.writeNumberField("refusedAgain", result.refusedAgain());
           }
           if (result.stats().peakLiveBytes() > 0) {
-            out.writeNumberField("ratio", result.ratio());
+            out.writeNumberField("reservedOverLive", result.ratio());
           }
           if (result.operations() > 0) {
             out.writeNumberField("nanosPerOperation", Math.round(result.firstNanos()));
@@ -225,8 +153,8 @@ final class ReplayCommand implements Callable<Integer> {
     table.add(List.of("peak reserved", Sizes.format(stats.peakReservedBytes())));
     table.add(List.of("reserved over live", format("%.3f", result.ratio())));
     table.add(List.of("driver allocations", Long.toString(stats.driverAllocations())));
-    if (!refused.isEmpty()) {
-      table.add(List.of("refused when recorded", Integer.toString(refused.cardinality())));
+    if (!trace.refused().isEmpty()) {
+      table.add(List.of("refused when recorded", Integer.toString(trace.refused().cardinality())));
       table.add(List.of("refused again", Integer.toString(result.refusedAgain())));
     }
     table.add(List.of("time per operation", format("%,.0f ns", result.firstNanos())));
@@ -236,7 +164,8 @@ final class ReplayCommand implements Callable<Integer> {
     table.print(terminal);
     Devices.printLegend(terminal, List.of(device));
     if (traces.size() > 1) {
-      terminal.line("--device chooses among " + String.join(", ", TraceOptions.devices(traces)));
+      terminal.line(
+          "--recorded-on chooses among " + String.join(", ", TraceOptions.devices(traces)));
     }
   }
 

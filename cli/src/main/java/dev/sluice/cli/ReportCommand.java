@@ -58,7 +58,7 @@ final class ReportCommand implements Callable<Integer> {
     List<Trace> traces = Trace.readAll(source.file, history);
     Trace chosen = source.choose(traces);
     if (!history.isRecorded()) {
-      Placement.replay(chosen, Pool.HOST.device(0), history);
+      CsvHistory.fill(chosen, Pool.HOST.device(0), history);
     } else if (history.timelines.isEmpty()) {
       history.device("no device", 0);
     }

@@ -94,7 +94,7 @@ final class ReportPage {
 
   private static void writeColumns(History history, OutputStream out) throws IOException {
     for (Timeline device : history.timelines) {
-      Layout chunks = new Layout(device);
+      AddressAxis chunks = new AddressAxis(device);
       write(out, device.nanos, device.live, device.reserved, device.limit);
       write(out, device.start, device.end, device.chunk, device.offset, device.bytes, device.label);
       write(out, chunks.start, chunks.end, chunks.base, chunks.bytes, chunks.lowestOffset);

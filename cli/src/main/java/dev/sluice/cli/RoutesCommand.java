@@ -5,7 +5,6 @@ import dev.sluice.Device;
 import dev.sluice.DeviceException;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Route;
-import dev.sluice.internal.Sizes;
 import java.io.IOException;
 import java.math.BigDecimal;
 import java.math.MathContext;
@@ -16,10 +15,8 @@ import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
-import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
-import picocli.CommandLine.TypeConversionException;
 
 @Command(name = "routes", description = "Show how bytes get from each device to each other.")
 final class RoutesCommand implements Callable<Integer> {
@@ -134,21 +131,5 @@ final class RoutesCommand implements Callable<Integer> {
       table.add(cells);
     }
     table.print(terminal);
-  }
-
-  static final class PositiveSize implements ITypeConverter<Long> {
-    @Override
-    public Long convert(String text) {
-      long bytes;
-      try {
-        bytes = Sizes.parse(text);
-      } catch (IllegalArgumentException e) {
-        throw new TypeConversionException(e.getMessage());
-      }
-      if (bytes == 0) {
-        throw new TypeConversionException("the size must be at least one byte");
-      }
-      return bytes;
-    }
   }
 }

@@ -13,18 +13,18 @@ import java.util.TreeMap;
 /**
  * Writes a history as PyTorch's memory viewer reads it: the events of each device, and the segments
  * at the end, from which the viewer works backwards. A chunk is a segment, at its address in the
- * {@link Layout}, and a label is a stack frame.
+ * {@link AddressAxis}, and a label is a stack frame.
  */
 final class TorchSnapshot {
   private final History history;
   private final Timeline timeline;
-  private final Layout layout;
+  private final AddressAxis axis;
   private final Pickle pickle;
 
   private TorchSnapshot(History history, Timeline timeline, Pickle pickle) {
     this.history = history;
     this.timeline = timeline;
-    this.layout = new Layout(timeline);
+    this.axis = new AddressAxis(timeline);
     this.pickle = pickle;
   }
 
@@ -54,11 +54,11 @@ final class TorchSnapshot {
       if (closed != NONE) {
         blockEvent("free_requested", event, closed);
         blockEvent("free_completed", event, closed);
-        segmentEvent("segment_free", event, closed, layout.end);
+        segmentEvent("segment_free", event, closed, axis.end);
       }
       int opened = timeline.opened.index(event);
       if (opened != NONE) {
-        segmentEvent("segment_alloc", event, opened, layout.start);
+        segmentEvent("segment_alloc", event, opened, axis.start);
         blockEvent("alloc", event, opened);
       }
       if (refusal < timeline.refusalEvent.size() && timeline.refusalEvent.get(refusal) == event) {
@@ -72,7 +72,7 @@ final class TorchSnapshot {
 
   private void blockEvent(String action, int event, int span) throws IOException {
     startEvent(action, event, timeline.bytes.get(span));
-    pickle.field("addr", layout.addressOf(span));
+    pickle.field("addr", axis.addressOf(span));
     endEntry(span);
   }
 
@@ -80,8 +80,8 @@ final class TorchSnapshot {
   private void segmentEvent(String action, int event, int span, Longs due) throws IOException {
     int chunk = timeline.chunk.index(span);
     if (due.get(chunk) == event) {
-      startEvent(action, event, layout.bytes.get(chunk));
-      pickle.field("addr", layout.base.get(chunk));
+      startEvent(action, event, axis.bytes.get(chunk));
+      pickle.field("addr", axis.base.get(chunk));
       endEntry(NONE);
     }
   }
@@ -103,25 +103,25 @@ final class TorchSnapshot {
       }
     }
     for (Map.Entry<Integer, List<Integer>> chunk : liveSpans.entrySet()) {
-      chunk.getValue().sort(Comparator.comparingLong(layout::addressOf));
+      chunk.getValue().sort(Comparator.comparingLong(axis::addressOf));
       writeSegment(device, chunk.getKey(), chunk.getValue());
     }
   }
 
   /** The viewer finds a block's address by adding up the sizes before it, so gaps are blocks. */
   private void writeSegment(int device, int chunk, List<Integer> spans) throws IOException {
-    long base = layout.base.get(chunk);
+    long base = axis.base.get(chunk);
     pickle.startDict();
     pickle.field("device", device);
     pickle.field("address", base);
-    pickle.field("total_size", layout.bytes.get(chunk));
+    pickle.field("total_size", axis.bytes.get(chunk));
     pickle.field("stream", 0);
     pickle.field("segment_type", "large");
     pickle.startList("blocks");
     long at = base;
     long liveBytes = 0;
     for (int span : spans) {
-      long address = layout.addressOf(span);
+      long address = axis.addressOf(span);
       long bytes = timeline.bytes.get(span);
       if (address >= at) { // Memory that is wrapped twice overlaps, which the viewer cannot show.
         block(at, address - at, NONE);
@@ -130,7 +130,7 @@ final class TorchSnapshot {
         liveBytes += bytes;
       }
     }
-    block(at, base + layout.bytes.get(chunk) - at, NONE);
+    block(at, base + axis.bytes.get(chunk) - at, NONE);
     pickle.field("allocated_size", liveBytes);
     pickle.field("active_size", liveBytes);
     pickle.field("requested_size", liveBytes);

@@ -17,11 +17,11 @@ final class TraceOptions {
   Path file;
 
   @Option(
-      names = "--device",
+      names = "--recorded-on",
       paramLabel = "DEVICE",
       description =
-          "Which of a recording's devices to take; by default one that ran out of memory, or else"
-              + " the one with the highest peak.")
+          "Take the part of a recording that was made on this device; by default on one that ran"
+              + " out of memory, or else on the one with the highest peak.")
   @Nullable String device;
 
   Trace choose(List<Trace> traces) {
@@ -37,7 +37,7 @@ final class TraceOptions {
     }
     throw new IllegalArgumentException(
         ids.isEmpty()
-            ? file + " names no device; leave out --device"
+            ? file + " names no device; leave out --recorded-on"
             : "%s has no device '%s', only %s".formatted(file, device, String.join(", ", ids)));
   }
 

@@ -55,7 +55,7 @@ class ReplayCommandTest {
     String once = inFreshJvm("replay", trace(ROWS), "--json");
     assertThat(once).contains("\"device\":\"host:0\"", "\"operations\":8,");
     assertThat(field(once, "peakLiveBytes")).isEqualTo(12_000_001);
-    assertThat(field(once, "ratio"))
+    assertThat(field(once, "reservedOverLive"))
         .isEqualTo(field(once, "peakReservedBytes") / 12_000_001)
         .isGreaterThan(1);
     String thrice = inFreshJvm("replay", trace(ROWS), "--json", "--passes", "3", "--touch");
@@ -117,12 +117,13 @@ class ReplayCommandTest {
 
   @Test
   void anotherDeviceOfARecordingCanBeChosen() throws IOException {
-    assertThat(Run.of("replay", Records.VERSION_1, "--device", "HOST").out())
+    assertThat(Run.of("replay", Records.VERSION_1, "--recorded-on", "HOST").out())
         .containsPattern("recorded on +host:0\\Roperations +2\\R")
-        .contains("--device chooses among host:0, cuda:0");
-    assertThat(Run.of("replay", Records.VERSION_1, "--device", "cuda:1").err())
+        .contains("--recorded-on chooses among host:0, cuda:0");
+    assertThat(Run.of("replay", Records.VERSION_1, "--recorded-on", "cuda:1").err())
         .contains("has no device 'cuda:1', only host:0, cuda:0");
-    assertThat(Run.of("replay", trace(ROWS), "--device", "host").err()).contains("names no device");
+    assertThat(Run.of("replay", trace(ROWS), "--recorded-on", "host").err())
+        .contains("names no device");
   }
 
   @Test

@@ -107,22 +107,22 @@ class ReportCommandTest {
     Trace trace = Trace.read(Files.writeString(folder.resolve("trace"), rows));
     long before = Pool.HOST.device(0).stats().liveBytes();
     History history = new History();
-    Placement.replay(trace, Pool.HOST.device(0), history);
+    CsvHistory.fill(trace, Pool.HOST.device(0), history);
     assertThat(Pool.HOST.device(0).stats().liveBytes()).isEqualTo(before);
     assertThat(topWithoutOverlap(history.timelines.getFirst()))
         .isBetween(trace.peakLiveBytes(), 4 * trace.peakLiveBytes());
   }
 
   private static long topWithoutOverlap(Timeline timeline) {
-    Layout layout = new Layout(timeline);
+    AddressAxis axis = new AddressAxis(timeline);
     long top = 0;
     for (int a = 0; a < timeline.spans(); a++) {
-      long end = layout.addressOf(a) + timeline.bytes.get(a);
+      long end = axis.addressOf(a) + timeline.bytes.get(a);
       top = Math.max(top, end);
       for (int b = a + 1; b < timeline.spans() && timeline.start.get(b) < timeline.endOf(a); b++) {
-        long otherEnd = layout.addressOf(b) + timeline.bytes.get(b);
+        long otherEnd = axis.addressOf(b) + timeline.bytes.get(b);
         assertThat(Math.min(end, otherEnd))
-            .isLessThanOrEqualTo(Math.max(layout.addressOf(a), layout.addressOf(b)));
+            .isLessThanOrEqualTo(Math.max(axis.addressOf(a), axis.addressOf(b)));
       }
     }
     return top;

@@ -15,7 +15,7 @@ import java.util.TreeSet;
 import org.jspecify.annotations.Nullable;
 
 /** Finds what a CSV trace lacks, addresses and reserved bytes, by replaying it. */
-final class Placement {
+final class CsvHistory {
   /** Blocks that are further apart than this are taken to be in different chunks. */
   private static final long CHUNK_GAP_BYTES = 16 * Sizes.MIB;
 
@@ -24,7 +24,7 @@ final class Placement {
   private final long[] addresses;
   private final long[] reservedBytes;
 
-  private Placement(Trace trace) {
+  private CsvHistory(Trace trace) {
     sizes = trace.sizes();
     operations = trace.operations();
     History.checkEvents(operations.length);
@@ -35,9 +35,9 @@ final class Placement {
   /**
    * Fills an empty history from a replay on a device that the CPU addresses. No page is touched.
    */
-  static void replay(Trace trace, Device device, History history) {
-    Placement placement = new Placement(trace);
-    boolean placed = trace.peakLiveBytes() <= device.totalBytes() && placement.tryOn(device);
+  static void fill(Trace trace, Device device, History history) {
+    CsvHistory replay = new CsvHistory(trace);
+    boolean placed = trace.peakLiveBytes() <= device.totalBytes() && replay.tryOn(device);
     history.notes.add(
         placed
             ? "A CSV trace has no addresses, clock or names. Addresses and reserved bytes are from"
@@ -46,7 +46,7 @@ final class Placement {
                     .formatted(device.id())
                 + " Blocks are packed for the picture only, and reserved bytes are unknown.");
     history.device(placed ? device.id() : "trace", 0);
-    placement.tell(history, placed);
+    replay.tell(history, placed);
   }
 
   private boolean tryOn(Device device) {
@@ -84,7 +84,7 @@ final class Placement {
   private void tell(History history, boolean placed) {
     NavigableSet<Long> chunks = placed ? chunkAddresses() : new TreeSet<>();
     String[] sizeNames = new String[Long.SIZE];
-    Arrays.setAll(sizeNames, Placement::sizeName);
+    Arrays.setAll(sizeNames, CsvHistory::sizeName);
     int[] allocationOf = new int[sizes.length];
     int allocations = 0;
     for (int time = 0; time < operations.length; time++) {

@@ -11,7 +11,7 @@ import java.util.TreeSet;
  * ever use, and is there from its first block to its last. Later chunks take the room of those that
  * have ended: where every block has a chunk of its own, a plain stack would be all gaps.
  */
-final class Layout {
+final class AddressAxis {
   private record Gap(long base, long bytes) {}
 
   // By chunk.
@@ -26,7 +26,7 @@ final class Layout {
   private final TreeSet<Gap> gapsBySize =
       new TreeSet<>(Comparator.comparingLong(Gap::bytes).thenComparingLong(Gap::base));
 
-  Layout(Timeline timeline) {
+  AddressAxis(Timeline timeline) {
     this.timeline = timeline;
     measureChunks();
     add(new Gap(0, Long.MAX_VALUE));
