@@ -59,6 +59,9 @@ final class Native {
     static final MethodHandle ENQUEUE = bind("clEnqueueSVMMigrateMem", I, L, I, L, L, L, I, L, L);
   }
 
+  /** The rows of a copy. The two origins and the extent each point to three {@code size_t}s. */
+  record Rect(long from, long to, long extent, long fromPitch, long toPitch) {}
+
   private Native() {}
 
   static boolean hasSvmMigration() {
@@ -94,58 +97,19 @@ final class Native {
     }
   }
 
-  /** In all three, each origin and the extent point to three {@code size_t}s. */
-  static int enqueueReadRect(
-      long queue,
-      long mem,
-      long memOrigin,
-      long hostOrigin,
-      long extent,
-      long memPitch,
-      long hostPitch,
-      long host,
-      long event) {
-    return enqueueHostRect(
-        READ_RECT, queue, mem, memOrigin, hostOrigin, extent, memPitch, hostPitch, host, event);
-  }
-
-  static int enqueueWriteRect(
-      long queue,
-      long mem,
-      long memOrigin,
-      long hostOrigin,
-      long extent,
-      long memPitch,
-      long hostPitch,
-      long host,
-      long event) {
-    return enqueueHostRect(
-        WRITE_RECT, queue, mem, memOrigin, hostOrigin, extent, memPitch, hostPitch, host, event);
-  }
-
-  private static int enqueueHostRect(
-      MethodHandle call,
-      long queue,
-      long mem,
-      long memOrigin,
-      long hostOrigin,
-      long extent,
-      long memPitch,
-      long hostPitch,
-      long host,
-      long event) {
+  static int enqueueReadRect(long queue, long mem, long host, Rect r, long event) {
     try {
       return (int)
-          call.invokeExact(
+          READ_RECT.invokeExact(
               queue,
               mem,
               0,
-              memOrigin,
-              hostOrigin,
-              extent,
-              memPitch,
+              r.from,
+              r.to,
+              r.extent,
+              r.fromPitch,
               0L,
-              hostPitch,
+              r.toPitch,
               0L,
               host,
               0,
@@ -156,28 +120,42 @@ final class Native {
     }
   }
 
-  static int enqueueCopyRect(
-      long queue,
-      long from,
-      long to,
-      long fromOrigin,
-      long toOrigin,
-      long extent,
-      long fromPitch,
-      long toPitch,
-      long event) {
+  static int enqueueWriteRect(long queue, long host, long mem, Rect r, long event) {
+    try {
+      return (int)
+          WRITE_RECT.invokeExact(
+              queue,
+              mem,
+              0,
+              r.to,
+              r.from,
+              r.extent,
+              r.toPitch,
+              0L,
+              r.fromPitch,
+              0L,
+              host,
+              0,
+              0L,
+              event);
+    } catch (Throwable t) {
+      throw unchecked(t);
+    }
+  }
+
+  static int enqueueCopyRect(long queue, long from, long to, Rect r, long event) {
     try {
       return (int)
           COPY_RECT.invokeExact(
               queue,
               from,
               to,
-              fromOrigin,
-              toOrigin,
-              extent,
-              fromPitch,
+              r.from,
+              r.to,
+              r.extent,
+              r.fromPitch,
               0L,
-              toPitch,
+              r.toPitch,
               0L,
               0,
               0L,
@@ -187,10 +165,11 @@ final class Native {
     }
   }
 
-  /** Repeats the 4 bytes at {@code pattern}, which the driver copies before it returns. */
-  static int enqueueFill(long queue, long mem, long offset, long bytes, long pattern, long event) {
+  /** Repeats a pattern, which the driver copies before it returns. */
+  static int enqueueFill(
+      long queue, long mem, long offset, long bytes, long pattern, long patternBytes, long event) {
     try {
-      return (int) FILL.invokeExact(queue, mem, pattern, 4L, offset, bytes, 0, 0L, event);
+      return (int) FILL.invokeExact(queue, mem, pattern, patternBytes, offset, bytes, 0, 0L, event);
     } catch (Throwable t) {
       throw unchecked(t);
     }

@@ -48,41 +48,24 @@ final class OpenClQueue implements CommandQueue {
 
   @Override
   public void copy(Chunk source, long sourceOffset, Chunk target, long targetOffset, long bytes) {
+    long from = originOf(source) + sourceOffset;
+    long to = originOf(target) + targetOffset;
+    long event = newEvent.address();
     if (source instanceof HostChunk host) {
-      write(host.segment().address() + sourceOffset, (DeviceChunk) target, targetOffset, bytes);
+      long start = host.segment().address() + from;
+      enqueued(
+          "clEnqueueWriteBuffer",
+          Native.enqueueWrite(queue, memOf(target), to, bytes, start, event));
     } else if (target instanceof HostChunk host) {
-      read((DeviceChunk) source, sourceOffset, host.segment().address() + targetOffset, bytes);
+      long start = host.segment().address() + to;
+      enqueued(
+          "clEnqueueReadBuffer",
+          Native.enqueueRead(queue, memOf(source), from, bytes, start, event));
     } else {
-      copyOnDevice((DeviceChunk) source, sourceOffset, (DeviceChunk) target, targetOffset, bytes);
+      enqueued(
+          "clEnqueueCopyBuffer",
+          Native.enqueueCopy(queue, memOf(source), from, memOf(target), to, bytes, event));
     }
-  }
-
-  private void write(long host, DeviceChunk to, long offset, long bytes) {
-    enqueued(
-        "clEnqueueWriteBuffer",
-        Native.enqueueWrite(
-            queue, to.nativeMem(), to.origin() + offset, bytes, host, newEvent.address()));
-  }
-
-  private void read(DeviceChunk from, long offset, long host, long bytes) {
-    enqueued(
-        "clEnqueueReadBuffer",
-        Native.enqueueRead(
-            queue, from.nativeMem(), from.origin() + offset, bytes, host, newEvent.address()));
-  }
-
-  private void copyOnDevice(
-      DeviceChunk from, long fromOffset, DeviceChunk to, long toOffset, long bytes) {
-    enqueued(
-        "clEnqueueCopyBuffer",
-        Native.enqueueCopy(
-            queue,
-            from.nativeMem(),
-            from.origin() + fromOffset,
-            to.nativeMem(),
-            to.origin() + toOffset,
-            bytes,
-            newEvent.address()));
   }
 
   @Override
@@ -114,6 +97,10 @@ final class OpenClQueue implements CommandQueue {
     }
   }
 
+  private static long memOf(Chunk chunk) {
+    return ((DeviceChunk) chunk).nativeMem();
+  }
+
   private static long originOf(Chunk chunk) {
     return chunk instanceof DeviceChunk device ? device.origin() : 0;
   }
@@ -136,45 +123,28 @@ final class OpenClQueue implements CommandQueue {
     targetOrigin.set(JAVA_LONG, 0, target instanceof HostChunk ? 0 : to);
     extent.setAtIndex(JAVA_LONG, 0, region.rowBytes());
     extent.setAtIndex(JAVA_LONG, 1, rows);
+    var rect =
+        new Native.Rect(
+            sourceOrigin.address(),
+            targetOrigin.address(),
+            extent.address(),
+            region.sourceStride(),
+            region.targetStride());
+    long event = newEvent.address();
     if (source instanceof HostChunk host) {
+      long start = host.segment().address() + from;
       enqueued(
           "clEnqueueWriteBufferRect",
-          Native.enqueueWriteRect(
-              queue,
-              ((DeviceChunk) target).nativeMem(),
-              targetOrigin.address(),
-              sourceOrigin.address(),
-              extent.address(),
-              region.targetStride(),
-              region.sourceStride(),
-              host.segment().address() + from,
-              newEvent.address()));
+          Native.enqueueWriteRect(queue, start, memOf(target), rect, event));
     } else if (target instanceof HostChunk host) {
+      long start = host.segment().address() + to;
       enqueued(
           "clEnqueueReadBufferRect",
-          Native.enqueueReadRect(
-              queue,
-              ((DeviceChunk) source).nativeMem(),
-              sourceOrigin.address(),
-              targetOrigin.address(),
-              extent.address(),
-              region.sourceStride(),
-              region.targetStride(),
-              host.segment().address() + to,
-              newEvent.address()));
+          Native.enqueueReadRect(queue, memOf(source), start, rect, event));
     } else {
       enqueued(
           "clEnqueueCopyBufferRect",
-          Native.enqueueCopyRect(
-              queue,
-              ((DeviceChunk) source).nativeMem(),
-              ((DeviceChunk) target).nativeMem(),
-              sourceOrigin.address(),
-              targetOrigin.address(),
-              extent.address(),
-              region.sourceStride(),
-              region.targetStride(),
-              newEvent.address()));
+          Native.enqueueCopyRect(queue, memOf(source), memOf(target), rect, event));
     }
   }
 
@@ -192,16 +162,19 @@ final class OpenClQueue implements CommandQueue {
 
   @Override
   public void fill(Chunk target, long offset, long bytes, byte value) {
-    DeviceChunk to = (DeviceChunk) target;
+    long start = originOf(target) + offset;
+    // The start must be a multiple of the pattern's size, and wrapped memory may begin anywhere.
+    long patternBytes = start % Integer.BYTES == 0 ? Integer.BYTES : 1;
     argument.fill(value);
     enqueued(
         "clEnqueueFillBuffer",
         Native.enqueueFill(
             queue,
-            to.nativeMem(),
-            to.origin() + offset,
+            memOf(target),
+            start,
             bytes,
             argument.address(),
+            patternBytes,
             newEvent.address()));
   }
 

@@ -11,6 +11,7 @@ import dev.sluice.WorkQueue;
 import dev.sluice.testkit.ConformanceTests;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.stream.Stream;
 import org.jocl.CL;
@@ -25,6 +26,8 @@ import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestFactory;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Sluice inside a framework's context, which spans both of PoCL's devices. */
 class AdoptionTest {
@@ -106,6 +109,21 @@ class AdoptionTest {
       queue.fence().await();
       buffer.writeArray(0, data);
       assertThat(Contents.of(buffer)).isEqualTo(data);
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {1, 2, 4})
+  void fillsWrappedMemoryThatStartsAnywhere(int offset) {
+    cl_mem mem = CL.clCreateBuffer(context, CL.CL_MEM_READ_WRITE, data.length, null, null);
+    try (Buffer whole = adopted.wrap(mem, 0, data.length, () -> {});
+        Buffer part = adopted.wrap(mem, offset, 1001, () -> {})) {
+      whole.writeArray(0, data);
+      part.fill((byte) 7);
+      Arrays.fill(data, offset, offset + 1001, (byte) 7);
+      assertThat(Contents.of(whole)).isEqualTo(data);
+    } finally {
+      CL.clReleaseMemObject(mem);
     }
   }
 
