@@ -7,7 +7,7 @@ import java.util.concurrent.ConcurrentHashMap;
 /**
  * Gives the addresses by which shaders reach buffers without descriptors. Get it from {@code
  * device.handle(BufferAddresses.class)}, which throws if the device lacks the feature {@code
- * bufferDeviceAddress}. Thread-safe.
+ * bufferDeviceAddress}. The device owns it. Thread-safe.
  */
 public final class BufferAddresses {
   private final Map<Long, Long> byBuffer = new ConcurrentHashMap<>();

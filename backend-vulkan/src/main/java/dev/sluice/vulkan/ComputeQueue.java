@@ -9,8 +9,8 @@ import org.lwjgl.vulkan.VkQueue;
 /**
  * A queue for compute shaders: the handle of a {@link WorkQueue}, and what {@link
  * dev.sluice.Device#adoptQueue} and {@link dev.sluice.Pool#adopt} take. A device has one among its
- * handles too, beside its {@code VkInstance}, {@code VkPhysicalDevice} and {@code VkDevice}.
- * Thread-safe.
+ * handles too, beside its {@code VkInstance}, {@code VkPhysicalDevice} and {@code VkDevice}. It
+ * owns nothing: the {@code VkQueue} lasts as long as its device. Thread-safe.
  *
  * <p>Work submitted inside a {@link WorkQueue#launch} needs no barrier against transfers, earlier
  * launches or the CPU.

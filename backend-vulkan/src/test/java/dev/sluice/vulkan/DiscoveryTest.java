@@ -18,7 +18,6 @@ import dev.sluice.spi.QueueDriver;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.BiConsumer;
-import java.util.stream.IntStream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
@@ -92,8 +91,8 @@ class DiscoveryTest {
   }
 
   @Test
-  void aThousandExtensionsFitAndWithoutABudgetFreeBytesAreUnknown() {
-    offerExtensions(IntStream.range(0, 1000).mapToObj(i -> "VK_TEST_extension_" + i).toList());
+  void withoutExtensionsNothingIsImportedAndFreeBytesAreUnknown() {
+    offerExtensions(List.of());
     Driver driver = Lavapipe.freshDriver();
     assertThat(driver.freeBytes()).isEqualTo(-1);
     assertThat(driver.info().hostAccess()).isEqualTo(DeviceInfo.HostAccess.NONE);

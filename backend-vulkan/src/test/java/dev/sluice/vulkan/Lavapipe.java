@@ -72,7 +72,7 @@ final class Lavapipe implements BeforeEachCallback, AfterEachCallback, Invocatio
   public void beforeEach(ExtensionContext context) throws IOException {
     if (drivers == null) {
       try {
-        writeManifests();
+        writeManifests(System.getProperty("lavapipe.manifests"));
         Loader.probe();
         Lwjgl.prepare();
         Spy.install();
@@ -119,8 +119,7 @@ final class Lavapipe implements BeforeEachCallback, AfterEachCallback, Invocatio
   }
 
   /** Gives each manifest its own copy of lavapipe, because newer loaders list a library once. */
-  private static void writeManifests() throws IOException {
-    String manifests = System.getProperty("lavapipe.manifests");
+  static void writeManifests(String manifests) throws IOException {
     if (manifests == null) {
       TestDrivers.missing("these tests need the environment that Maven sets up");
     }

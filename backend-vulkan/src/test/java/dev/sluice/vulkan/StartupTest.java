@@ -2,7 +2,16 @@ package dev.sluice.vulkan;
 
 import static java.util.stream.Collectors.joining;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.lwjgl.system.MemoryUtil.NULL;
+import static org.lwjgl.system.MemoryUtil.memASCII;
+import static org.lwjgl.system.MemoryUtil.memByteBuffer;
+import static org.lwjgl.system.MemoryUtil.memGetInt;
+import static org.lwjgl.system.MemoryUtil.memPutInt;
+import static org.lwjgl.vulkan.VK10.VK_MAX_EXTENSION_NAME_SIZE;
 
+import dev.sluice.Buffer;
+import dev.sluice.Device;
+import dev.sluice.Pool;
 import dev.sluice.PoolUnavailableException;
 import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.QueueDriver;
@@ -13,7 +22,11 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.LongSupplier;
 import java.util.function.Predicate;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -21,8 +34,10 @@ import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.api.io.TempDir;
 import org.lwjgl.system.MemoryStack;
 import org.lwjgl.system.MemoryUtil;
+import org.lwjgl.vulkan.VkDevice;
+import org.lwjgl.vulkan.VkExtensionProperties;
 
-/** Each test starts a JVM with one flag, which must print one line and nothing else. */
+/** Each test starts a JVM, which must print one line and nothing else. */
 @Tag("any-mode")
 @ExtendWith(Lavapipe.class)
 class StartupTest {
@@ -30,6 +45,7 @@ class StartupTest {
 
   private final Map<String, String> environment = new HashMap<>();
   private Predicate<String> onClassPath = _ -> true;
+  private Class<?> program = Program.class;
 
   static final class Program {
     public static void main(String[] args) {
@@ -53,6 +69,63 @@ class StartupTest {
       }
       return "works on " + MemoryUtil.memBackend().getClass().getSimpleName();
     }
+  }
+
+  /** Each device's list of extensions is larger than LWJGL's stack, and ends with the real ones. */
+  static final class ManyExtensions {
+    private static final int MADE_UP = 500;
+
+    public static void main(String[] args) {
+      Loader.probe();
+      Lwjgl.prepare();
+      Spy.install();
+      Set<Long> listed = ConcurrentHashMap.newKeySet();
+      Spy.on(
+          "vkEnumerateDeviceExtensionProperties",
+          (call, real) -> {
+            listed.add(call[0]);
+            return listMore(call, real);
+          });
+      int importing = 0;
+      for (Device device : Pool.VULKAN.devices()) {
+        try (Buffer buffer = device.allocate(256)) {
+          buffer.fill((byte) 7);
+          byte[] found = new byte[256];
+          buffer.readArray(0, found);
+          assertThat(found).containsOnly(7);
+        }
+        if (device.handle(VkDevice.class).getCapabilities().VK_EXT_external_memory_host) {
+          importing++;
+        }
+      }
+      System.out.printf("%d long lists, %d devices found host import%n", listed.size(), importing);
+    }
+
+    private static long listMore(long[] call, LongSupplier real) {
+      long count = call[2];
+      if (call[3] != NULL) {
+        memPutInt(count, memGetInt(count) - MADE_UP);
+        for (int i = 0; i < MADE_UP; i++, call[3] += VkExtensionProperties.SIZEOF) {
+          memASCII("VK_TEST_" + i, true, memByteBuffer(call[3], VK_MAX_EXTENSION_NAME_SIZE));
+        }
+      }
+      long result = real.getAsLong();
+      memPutInt(count, memGetInt(count) + MADE_UP);
+      return result;
+    }
+  }
+
+  @Test
+  void severalDevicesWithHundredsOfExtensionsEachNeedNoSetting() throws Exception {
+    String manifests =
+        IntStream.range(0, 4)
+            .mapToObj(i -> folder.resolve(i + ".json").toString())
+            .collect(joining(File.pathSeparator));
+    Lavapipe.writeManifests(manifests);
+    environment.put("VK_DRIVER_FILES", manifests);
+    environment.put("VK_ICD_FILENAMES", manifests);
+    program = ManyExtensions.class;
+    assertThat(run()).isEqualTo("4 long lists, 4 devices found host import");
   }
 
   @Test
@@ -125,7 +198,7 @@ class StartupTest {
         Stream.of(System.getProperty("java.class.path").split(File.pathSeparator))
             .filter(onClassPath)
             .collect(joining(File.pathSeparator)));
-    command.add(Program.class.getName());
+    command.add(program.getName());
     ProcessBuilder builder = new ProcessBuilder(command).redirectErrorStream(true);
     builder.environment().keySet().removeAll(List.of("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"));
     builder.environment().putAll(environment);
