@@ -25,6 +25,11 @@ final class BareCuda implements Allocator, BareCopier {
 
   BareCuda(Device device) {
     context = device.handle(CUcontext.class);
+    makeCurrent();
+  }
+
+  /** Lets the calling thread use it too. */
+  void makeCurrent() {
     check(cuCtxSetCurrent(context));
   }
 
@@ -75,12 +80,12 @@ final class BareCuda implements Allocator, BareCopier {
 
   /** With unified addressing the driver knows what each address is, a peer's too. */
   private void copy(CUdeviceptr from, CUdeviceptr to, long bytes) {
-    check(cuCtxSetCurrent(context));
+    makeCurrent();
     check(cuMemcpy(to, from, bytes));
     check(cuCtxSynchronize());
   }
 
-  private static void check(int result) {
+  static void check(int result) {
     if (result != CUresult.CUDA_SUCCESS) {
       throw new IllegalStateException(CUresult.stringFor(result));
     }

@@ -18,6 +18,7 @@ import java.util.stream.LongStream;
 final class Libc {
   private static final Map<String, MethodHandle> HANDLES = new ConcurrentHashMap<>();
 
+  static final int O_DIRECT = System.getProperty("os.arch").equals("aarch64") ? 0x10000 : 0x4000;
   static final int PAGE_BYTES = (int) invoke("getpagesize");
 
   private Libc() {}

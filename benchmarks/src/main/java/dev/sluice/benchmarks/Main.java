@@ -81,7 +81,7 @@ public final class Main {
         }
         case "--list" -> {
           Stream.of(Suite.values())
-              .forEach(suite -> out.printf("%-10s%s%n", suite.id(), suite.description));
+              .forEach(suite -> out.printf("%-12s%s%n", suite.id(), suite.description));
           return false;
         }
         case "--short" -> isShort = true;

@@ -98,10 +98,16 @@ record Model(Path file, int tensors, long bytes) implements AutoCloseable {
 
   /** Returns the nanoseconds that Sluice takes to load a generated file into fresh memory. */
   static long timeLoad(Path file, Device device) throws IOException {
+    return timeLoad(file, device, () -> {});
+  }
+
+  /** Likewise, with a look at the pools before anything is given back. */
+  static long timeLoad(Path file, Device device, Runnable whenLoaded) throws IOException {
     requireEmpty(device);
     long start = System.nanoTime();
     try (Weights weights = Weights.load(file, device)) {
       long nanos = System.nanoTime() - start;
+      whenLoaded.run();
       check(weights);
       return nanos;
     } finally {

@@ -6,6 +6,7 @@ import static dev.sluice.internal.Sizes.MIB;
 import dev.sluice.Buffer;
 import dev.sluice.Device;
 import dev.sluice.Pool;
+import dev.sluice.PoolStats;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -20,8 +21,9 @@ abstract class ModelLoads implements Probe {
   static final String HEAT = "heat\t";
   static final String UPLOAD = "upload";
   static final String PEAK = "peak";
+  static final String STAGING = "staging\t";
 
-  /** The plain reads compete on this part of the file, as there is no time for all of it. */
+  /** The reads by hand compete on this part of the file, as there is no time for all of it. */
   static final int HEAT_DIVISOR = 8;
 
   interface Timed {
@@ -34,6 +36,22 @@ abstract class ModelLoads implements Probe {
   record Run(Model model, Device device, int rounds, Figures results) {
     Way sluice() {
       return new Way(SLUICE, () -> Model.timeLoad(model.file(), device));
+    }
+
+    Way byHand(FileRead read) {
+      return new Way(read.toString(), () -> read.time(model.file(), Files.size(model.file())));
+    }
+
+    <T extends FileRead> T fastest(PageCache state, List<T> candidates) throws IOException {
+      long bytes = Files.size(model.file()) / HEAT_DIVISOR;
+      candidates.getFirst().time(model.file(), 1); // Binds the functions.
+      for (T read : candidates) {
+        state.prepare(model.file());
+        results.add(HEAT + key(state, read.toString()), (double) read.time(model.file(), bytes));
+      }
+      return Collections.min(
+          candidates,
+          Comparator.comparingDouble(read -> results.median(HEAT + key(state, read.toString()))));
     }
 
     /** A cold file gets half the rounds, as it takes far longer. */
@@ -80,11 +98,9 @@ abstract class ModelLoads implements Probe {
   static final class BesideReads extends ModelLoads {
     @Override
     void compare(Run run) throws IOException {
-      Path file = run.model().file();
       for (PageCache state : PageCache.values()) {
-        PlainRead best = fastest(state, file, run.results());
         run.inTurns(
-            state, run.sluice(), new Way(best.toString(), () -> best.time(file, Files.size(file))));
+            state, run.sluice(), run.byHand(run.fastest(state, PlainRead.candidates(state))));
         if (Peer.hasPython()) {
           try (Peer python = Peer.python(run.model())) {
             new Run(run.model(), run.device(), 1, run.results())
@@ -93,19 +109,27 @@ abstract class ModelLoads implements Probe {
         }
       }
     }
+  }
 
-    private static PlainRead fastest(PageCache state, Path file, Figures results)
-        throws IOException {
-      long bytes = Files.size(file) / HEAT_DIVISOR;
-      List<PlainRead> candidates = PlainRead.candidates(state);
-      candidates.getFirst().time(file, 1); // Binds the functions.
-      for (PlainRead read : candidates) {
-        state.prepare(file);
-        results.add(HEAT + key(state, read.toString()), (double) read.time(file, bytes));
+  /** Into a CUDA device, beside the best read through pinned memory. */
+  static final class BesidePinnedReads extends ModelLoads {
+    @Override
+    void compare(Run run) throws IOException {
+      for (PageCache state : PageCache.values()) {
+        PinnedRead best = run.fastest(state, PinnedRead.candidates(run.device(), state));
+        Runnable note =
+            () -> run.results().add(STAGING + key(state, SLUICE), staging(run.device()));
+        Timed load = () -> Model.timeLoad(run.model().file(), run.device(), note);
+        run.inTurns(state, new Way(SLUICE, load), run.byHand(best));
+        run.results().add(STAGING + key(state, best.toString()), (double) best.stagingBytes());
       }
-      return Collections.min(
-          candidates,
-          Comparator.comparingDouble(read -> results.median(HEAT + key(state, read.toString()))));
+    }
+
+    /** A ring keeps its slots until it is trimmed, and small tensors pass through the host pool. */
+    private static double staging(Device device) {
+      PoolStats host = Pool.HOST.device(0).stats();
+      return (double)
+          (device.stats().stagingBytes() + host.stagingBytes() + host.peakReservedBytes());
     }
   }
 

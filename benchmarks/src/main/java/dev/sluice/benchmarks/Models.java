@@ -9,6 +9,7 @@ import dev.sluice.Pool;
 import java.io.IOException;
 import java.util.List;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /** A large model, cached and cold, into the host pool and into devices. */
 final class Models {
@@ -21,6 +22,7 @@ final class Models {
       try (Model model = Model.generate(Harness.WORK, bytes)) {
         Figures host = ModelLoads.probe(harness, ModelLoads.BesideReads.class, model, Pool.HOST);
         reportHost(report, model, host);
+        reportCuda(harness, report, model);
         reportDevices(harness, report, model, host);
       }
       reportDjl(harness, report, Math.min(bytes, GIB));
@@ -91,14 +93,50 @@ final class Models {
         .toList();
   }
 
+  private static void reportCuda(Harness harness, Report report, Model model) throws IOException {
+    if (harness.pools(Pool.CUDA).isEmpty()) {
+      return;
+    }
+    Device device = Pool.CUDA.device(0);
+    Table table = new Table("file", SLUICE, "staging", "by hand", "its speed", "staging", "ratio");
+    try (Model smaller = smallerFor(device, model)) {
+      Model loaded = smaller == null ? model : smaller;
+      Figures figures =
+          ModelLoads.probe(harness, ModelLoads.BesidePinnedReads.class, loaded, Pool.CUDA);
+      for (PageCache state : PageCache.values()) {
+        String sluice = key(state, SLUICE);
+        for (String rival : rivals(figures, state)) {
+          String byHand = key(state, rival);
+          table.add(
+              state.id(),
+              Units.speed(loaded.bytes(), figures.median(sluice)),
+              Units.mebibytes(figures.max(ModelLoads.STAGING + sluice)),
+              rival,
+              Units.speed(loaded.bytes(), figures.median(byHand)),
+              Units.mebibytes(figures.max(ModelLoads.STAGING + byHand)),
+              Target.atLeast(0.9).judge(figures.median(byHand) / figures.median(sluice)));
+        }
+      }
+      report.print(
+          "A model of %s into fresh memory of %s. By hand, each thread reads into one pinned slot while its other one is uploaded, to one allocation; it is the fastest of one, two and four threads, and for a cold file with and without `O_DIRECT`. Sluice's staging is its rings and the most that the host pool reserved."
+              .formatted(Units.mebibytes((double) loaded.bytes()), Machine.label(device)),
+          table);
+    }
+  }
+
+  /** Returns a new model of 7/8 of a device's memory, or null if this one is no larger. */
+  private static @Nullable Model smallerFor(Device device, Model model) throws IOException {
+    long room = device.totalBytes() / 8 * 7;
+    return room < model.bytes() ? Model.generate(Harness.WORK, room) : null;
+  }
+
   private static void reportDevices(Harness harness, Report report, Model model, Figures host)
       throws IOException {
     Table speeds = new Table("device", "model", "file", SLUICE, "read", "upload", "ratio");
     Table memory = new Table("device", "model", "peak growth", "over the model");
     for (Pool pool : harness.pools(Pool.OPENCL, Pool.VULKAN)) {
       Device device = pool.device(0);
-      long room = device.totalBytes() / 8 * 7;
-      try (Model smaller = room < model.bytes() ? Model.generate(Harness.WORK, room) : null) {
+      try (Model smaller = smallerFor(device, model)) {
         Model loaded = smaller == null ? model : smaller;
         long bytes = loaded.bytes();
         Figures figures = ModelLoads.probe(harness, ModelLoads.BesideUpload.class, loaded, pool);

@@ -41,7 +41,7 @@ class ModelTest {
       PlainRead read = new PlainRead(2, false, false);
       assertThat(read.time(model.file(), bytes)).isPositive();
       assertThatThrownBy(() -> read.time(model.file(), bytes + 1))
-          .hasRootCauseMessage(model.file() + " ends at byte " + bytes);
+          .hasRootCauseMessage("the file ends at byte " + bytes);
     }
   }
 }
