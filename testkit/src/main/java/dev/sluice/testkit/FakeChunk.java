@@ -1,5 +1,6 @@
 package dev.sluice.testkit;
 
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.spi.Chunk;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -9,12 +10,29 @@ abstract class FakeChunk implements Chunk {
   /** What new memory holds, since a GPU's is not zero. */
   static final byte JUNK = (byte) 0xCD;
 
-  /** Some bytes of a chunk. */
-  record Span(FakeChunk chunk, long offset, long bytes) {
+  /** Some bytes of a chunk: one run, or rows of that size a stride apart. */
+  record Span(FakeChunk chunk, long offset, long bytes, long rows, long stride) {
+    Span(FakeChunk chunk, long offset, long bytes) {
+      this(chunk, offset, bytes, 1, bytes);
+    }
+
+    Span row(long index) {
+      return new Span(chunk, offset + index * stride, bytes);
+    }
+
+    /** At least one of the two must be a single run, as a kernel's spans are. */
     boolean overlaps(Span other) {
-      return chunk == other.chunk
-          && offset < other.offset + other.bytes
-          && other.offset < offset + bytes;
+      if (chunk != other.chunk || rows * bytes == 0 || other.rows * other.bytes == 0) {
+        return false;
+      } else if (other.rows > 1) {
+        return other.hasByteIn(offset, offset + bytes);
+      }
+      return hasByteIn(other.offset, other.offset + other.bytes);
+    }
+
+    private boolean hasByteIn(long from, long to) {
+      long lastBefore = rows == 1 ? 0 : Math.min(rows - 1, (to - 1 - offset) / stride);
+      return offset < to && from < row(lastBefore).offset + bytes;
     }
   }
 
@@ -48,7 +66,14 @@ abstract class FakeChunk implements Chunk {
   static FakeChunk pinned(FakeBooks books, long bytes) {
     books.take("allocatePinned", 0);
     Arena arena = Arena.ofShared();
-    return new OnHost(books, "pinned chunks", arena.allocate(bytes, 4096), arena::close);
+    try {
+      return new OnHost(books, "pinned chunks", arena.allocate(bytes, 4096), arena::close);
+    } catch (OutOfMemoryError e) {
+      arena.close();
+      throw new OutOfPoolMemoryException(
+          "the pinned memory of %s is real, and the machine lacks %d bytes"
+              .formatted(books.id, bytes));
+    }
   }
 
   private static final class OnHost extends FakeChunk {

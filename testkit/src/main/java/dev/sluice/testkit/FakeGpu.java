@@ -56,7 +56,10 @@ public final class FakeGpu implements AutoCloseable {
     this.device = Engine.get().open(Pool.OPENCL, id, driver);
   }
 
-  /** Opens a device of a size. Only the bytes that are written take room, on the Java heap. */
+  /**
+   * Opens a device of a size. Only the bytes that are written take room, on the Java heap; its
+   * pinned memory is real native memory.
+   */
   public static FakeGpu open(long bytes, Option... options) {
     if (bytes < FakeMemory.PAGE || bytes > 1L << 50) {
       throw new IllegalArgumentException(
@@ -65,7 +68,10 @@ public final class FakeGpu implements AutoCloseable {
     return new FakeGpu(bytes, Set.copyOf(List.of(options)));
   }
 
-  /** Returns the device. It says that it belongs to {@link Pool#OPENCL}, which does not list it. */
+  /**
+   * Returns the device, which this owns. It says that it belongs to {@link Pool#OPENCL}, which does
+   * not list it.
+   */
   public Device device() {
     return device;
   }

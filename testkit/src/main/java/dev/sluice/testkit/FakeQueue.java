@@ -41,37 +41,37 @@ final class FakeQueue implements CommandQueue {
   @Override
   public void copy(Chunk source, Chunk target, List<Region> regions) {
     call("copy");
-    FakeChunk from = (FakeChunk) source;
-    FakeChunk to = (FakeChunk) target;
-    boolean fails = books.takeCopyFailure();
-    Runnable action =
-        () -> {
-          for (Region region : regions) {
-            for (long row = 0; row < region.rows(); row++) {
-              long read = region.sourceOffset() + row * region.sourceStride();
-              Span written =
-                  new Span(
-                      to, region.targetOffset() + row * region.targetStride(), region.rowBytes());
-              if (fails) {
-                fillNow(written, FakeChunk.JUNK);
-              } else {
-                copyNow(new Span(from, read, written.bytes()), written);
-              }
-            }
-          }
-          if (fails) {
-            throw new DeviceException("a copy failed on %s, as the test asked".formatted(books.id));
-          }
-        };
     List<Span> reads =
-        regions.stream().map(it -> between(from, it.sourceOffset(), it.sourceEnd())).toList();
+        regions.stream()
+            .map(it -> rowsOf(it, source, it.sourceOffset(), it.sourceStride()))
+            .toList();
     List<Span> writes =
-        regions.stream().map(it -> between(to, it.targetOffset(), it.targetEnd())).toList();
+        regions.stream()
+            .map(it -> rowsOf(it, target, it.targetOffset(), it.targetStride()))
+            .toList();
+    Runnable action = books.takeCopyFailure() ? () -> spoil(writes) : () -> copyNow(reads, writes);
     engine.add(line, new Command("a copy", false, reads, writes, action));
   }
 
-  private static Span between(FakeChunk chunk, long from, long to) {
-    return new Span(chunk, from, to - from);
+  private static Span rowsOf(Region region, Chunk chunk, long offset, long stride) {
+    return new Span((FakeChunk) chunk, offset, region.rowBytes(), region.rows(), stride);
+  }
+
+  private void spoil(List<Span> writes) {
+    for (Span span : writes) {
+      for (long row = 0; row < span.rows(); row++) {
+        fillNow(span.row(row), FakeChunk.JUNK);
+      }
+    }
+    throw new DeviceException("a copy failed on %s, as the test asked".formatted(books.id));
+  }
+
+  private void copyNow(List<Span> reads, List<Span> writes) {
+    for (int i = 0; i < reads.size(); i++) {
+      for (long row = 0; row < reads.get(i).rows(); row++) {
+        copyNow(reads.get(i).row(row), writes.get(i).row(row));
+      }
+    }
   }
 
   private void copyNow(Span from, Span to) {

@@ -15,8 +15,10 @@ import dev.sluice.Diagnosis;
 import dev.sluice.Fence;
 import dev.sluice.Launch;
 import dev.sluice.Lease;
+import dev.sluice.MemoryKind;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
+import dev.sluice.Region;
 import dev.sluice.Route;
 import dev.sluice.Scope;
 import dev.sluice.Subscription;
@@ -33,6 +35,8 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.RepeatedTest;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 class FakeGpuTest {
   private static final long MIB = 1 << 20;
@@ -121,6 +125,47 @@ class FakeGpuTest {
     assertThatThrownBy(this::closeAll)
         .hasMessageContainingAll(
             "a wait is missing", "FakeGpuTest.readingWhatAnUndeclaredKernelWritesFails");
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "0, false",
+    "1, true",
+    "100, true",
+    "199, true",
+    "200, false",
+    "201, true",
+    "500, true",
+    "599, true",
+    "600, false"
+  })
+  void aStridedCopyMeetsAKernelOnlyInItsRows(long offset, boolean meets) {
+    Buffer matrix = stamped(device, 1);
+    Buffer rows = stamped(device, 2);
+    try (Buffer part = matrix.slice(offset, 100);
+        Lease written = part.lease()) {
+      gpu.enqueue(queue, List.of(), List.of(written), (_, _) -> {});
+      // The rows start at 100, 300 and 500.
+      List<Region> regions = List.of(new Region(100, 0, 100, 3, 200, 100));
+      Throwable failure = catchThrowable(() -> matrix.copyRegionsTo(rows, regions));
+      assertThat(failure != null).as("the copy threw %s", failure).isEqualTo(meets);
+      if (meets) {
+        assertThatThrownBy(queue.fence()::await).hasMessageContaining("a wait is missing");
+      } else {
+        queue.fence().await();
+      }
+    }
+    if (meets) {
+      assertThatThrownBy(this::closeAll).hasMessageContaining("a wait is missing");
+    }
+  }
+
+  @Test
+  void pinnedMemoryThatTheMachineLacksIsAnOrdinaryRefusal() {
+    try (FakeGpu huge = FakeGpu.open(1L << 50)) {
+      assertThatThrownBy(() -> huge.device().memory(MemoryKind.PINNED).allocate(1L << 49))
+          .isInstanceOf(OutOfPoolMemoryException.class);
+    }
   }
 
   @RepeatedTest(20)
