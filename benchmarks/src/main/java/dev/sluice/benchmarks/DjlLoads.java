@@ -1,7 +1,6 @@
 package dev.sluice.benchmarks;
 
 import static dev.sluice.internal.Sizes.GIB;
-import static dev.sluice.internal.Sizes.KIB;
 import static dev.sluice.internal.Sizes.MIB;
 
 import ai.djl.ndarray.NDArray;
@@ -58,7 +57,7 @@ final class DjlLoads implements Probe {
         results.add(REFUSED, 1);
       }
     }
-    results.add(PEAK, (double) resident("VmHWM"));
+    results.add(PEAK, Machine.peakResident());
   }
 
   private static long time(Way way, Path file, long bytes) throws IOException {
@@ -99,10 +98,5 @@ final class DjlLoads implements Probe {
         throw new IOException("some tensors did not arrive");
       }
     }
-  }
-
-  static long resident(String field) throws IOException {
-    String text = Machine.field("/proc/self/status", field).orElseThrow();
-    return Long.parseLong(text.replace(" kB", "")) * KIB;
   }
 }

@@ -63,14 +63,14 @@ final class DjlServing implements Probe {
         for (int i = 0; i < WARM_UP; i++) {
           serve(predictor);
         }
-        results.add(WARM, (double) DjlLoads.resident("VmRSS"));
+        results.add(WARM, Machine.resident());
         long limit = TimeUnit.SECONDS.toNanos(way.seconds);
         long start = System.nanoTime();
         int served = 0;
         for (; served < requests && System.nanoTime() - start < limit; served++) {
           serve(predictor);
           if (served % REQUESTS_PER_SAMPLE == 0) {
-            results.add(RESIDENT, (double) DjlLoads.resident("VmRSS"));
+            results.add(RESIDENT, Machine.resident());
           }
         }
         results.add(Figures.NANOS, (double) (System.nanoTime() - start));

@@ -49,8 +49,24 @@ final class Machine {
     return device.id() + (imitatesGpu(device) ? " (CPU)" : "");
   }
 
+  /** Returns the bytes that this process has resident, or NaN if the system does not say. */
+  static double resident() throws IOException {
+    return statusBytes("VmRSS");
+  }
+
+  /** Likewise the most that it has had. */
+  static double peakResident() throws IOException {
+    return statusBytes("VmHWM");
+  }
+
+  private static double statusBytes(String name) throws IOException {
+    return field("/proc/self/status", name)
+        .map(value -> Double.parseDouble(value.replace("kB", "")) * Sizes.KIB)
+        .orElse(Double.NaN);
+  }
+
   /** Returns the value of a {@code name: value} line of one of Linux's files, if there is one. */
-  static Optional<String> field(String file, String name) throws IOException {
+  private static Optional<String> field(String file, String name) throws IOException {
     if (!Files.exists(Path.of(file))) {
       return Optional.empty();
     }

@@ -1,6 +1,5 @@
 package dev.sluice.benchmarks;
 
-import static dev.sluice.internal.Sizes.KIB;
 import static dev.sluice.internal.Sizes.MIB;
 
 import dev.sluice.Buffer;
@@ -150,11 +149,11 @@ abstract class ModelLoads implements Probe {
 
     @Override
     void compare(Run run) throws IOException {
-      long before = resident("VmRSS");
+      double before = Machine.resident();
       for (PageCache state : PageCache.values()) {
         run.inTurns(state, run.sluice());
       }
-      run.results().add(PEAK, (double) (resident("VmHWM") - before));
+      run.results().add(PEAK, Machine.peakResident() - before);
       long pieceBytes = Math.min(PIECE_BYTES, run.device().maxAllocationBytes());
       try (Buffer source = Pool.HOST.allocate(Math.min(pieceBytes, run.model().bytes()))) {
         source.fill((byte) 1);
@@ -177,11 +176,6 @@ abstract class ModelLoads implements Probe {
       pieces.forEach(Buffer::close);
       device.trim();
       return nanos;
-    }
-
-    private static long resident(String field) throws IOException {
-      String text = Machine.field("/proc/self/status", field).orElseThrow();
-      return Long.parseLong(text.replace(" kB", "")) * KIB;
     }
   }
 }

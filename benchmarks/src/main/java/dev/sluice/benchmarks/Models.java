@@ -132,9 +132,13 @@ final class Models {
 
   private static void reportDevices(Harness harness, Report report, Model model, Figures host)
       throws IOException {
+    List<Pool> pools = harness.pools(Pool.OPENCL, Pool.VULKAN);
+    if (pools.isEmpty()) {
+      return;
+    }
     Table speeds = new Table("device", "model", "file", SLUICE, "read", "upload", "ratio");
     Table memory = new Table("device", "model", "peak growth", "over the model");
-    for (Pool pool : harness.pools(Pool.OPENCL, Pool.VULKAN)) {
+    for (Pool pool : pools) {
       Device device = pool.device(0);
       try (Model smaller = smallerFor(device, model)) {
         Model loaded = smaller == null ? model : smaller;

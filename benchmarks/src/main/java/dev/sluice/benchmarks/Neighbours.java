@@ -26,11 +26,14 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
 
 /** Readers of long-lived disk buffers, beside a thread that opens and closes small ones. */
 final class Neighbours implements Probe {
   private static final long LARGE_BYTES = 4 * MIB;
+  private static final long SUM =
+      LongStream.generate(() -> 0x0101010101010101L).limit(LARGE_BYTES / Long.BYTES).sum();
   private static final int SMALL_BYTES = (int) (4 * KIB);
   private static final int READERS =
       Math.clamp(Runtime.getRuntime().availableProcessors() - 1, 1, 4);
@@ -172,7 +175,7 @@ final class Neighbours implements Probe {
   }
 
   private static void read(Callable<Long> pass) throws Exception {
-    if (pass.call() != 0x0101010101010101L * (LARGE_BYTES / Long.BYTES)) {
+    if (pass.call() != SUM) {
       throw new IllegalStateException("a long-lived buffer was misread");
     }
   }
@@ -200,7 +203,7 @@ final class Neighbours implements Probe {
   }
 
   static void report(Harness harness, Report report) throws IOException {
-    Table table = new Table("library", "the other thread", "a second", "reading", "ratio");
+    Table table = new Table("library", "the other thread", "opens a second", "reading", "ratio");
     Path small = Files.createTempFile(Harness.WORK, "small", ".bin");
     try {
       Files.write(small, new byte[SMALL_BYTES]);

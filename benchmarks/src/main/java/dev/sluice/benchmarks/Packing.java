@@ -1,6 +1,5 @@
 package dev.sluice.benchmarks;
 
-import static dev.sluice.internal.Sizes.KIB;
 import static dev.sluice.internal.Sizes.MIB;
 
 import dev.sluice.Device;
@@ -28,7 +27,7 @@ final class Packing implements Probe {
     Device device = Device.of(arguments.get(0));
     Replay replay = new Replay(arguments.get(1));
     boolean onHost = device.pool() == Pool.HOST;
-    double baseline = kernelBytes("VmRSS");
+    double baseline = Machine.resident();
     try {
       replay.play(new Sluice(device), onHost);
     } catch (OutOfPoolMemoryException e) {
@@ -36,15 +35,9 @@ final class Packing implements Probe {
       results.add(REFUSED, 1);
       return;
     }
-    results.add(RESIDENT, kernelBytes("VmHWM") - baseline);
+    results.add(RESIDENT, Machine.peakResident() - baseline);
     results.add(RESERVED, (double) device.stats().peakReservedBytes());
     results.add(ALLOCATIONS, (double) device.stats().driverAllocations());
-  }
-
-  private static double kernelBytes(String name) throws IOException {
-    return Machine.field("/proc/self/status", name)
-        .map(value -> Double.parseDouble(value.replace("kB", "")) * KIB)
-        .orElse(Double.NaN);
   }
 
   static void report(Harness harness, Report report) throws IOException {
