@@ -71,7 +71,6 @@ class ArchitectureTest {
       dev.sluice.onnxruntime | ai.onnxruntime..
       """)
   void eachPackageUsesOnlyTheApiAndWhatIsListed(String own, String others) {
-
     String allowed =
         own + " dev.sluice java.. org.jspecify.. " + Objects.requireNonNullElse(others, "");
     classes()

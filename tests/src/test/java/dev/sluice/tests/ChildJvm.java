@@ -38,6 +38,9 @@ final class ChildJvm {
     }
   }
 
+  /** Whether the build has {@code -DfullSize}, which runs some tests for minutes. */
+  static final boolean FULL_SIZE = Boolean.getBoolean("fullSize");
+
   private final Path folder;
   private final ProcessBuilder process = new ProcessBuilder();
   private final List<String> launcher = new ArrayList<>();
@@ -49,6 +52,7 @@ final class ChildJvm {
     this.folder = folder;
     option("--enable-native-access=ALL-UNNAMED");
     option("-XX:TieredStopAtLevel=1");
+    option("-DfullSize=" + FULL_SIZE);
     // The bindings unpack their natives there, and an earlier copy would hide a missing jar.
     option("-Djava.io.tmpdir=" + folder);
     // The JVM announces these variables, and Mesa has two notices of its own.
@@ -112,13 +116,14 @@ final class ChildJvm {
   }
 
   /** Runs a program, in this JVM's mode, on the first device of each of the mode's own pools. */
-  void runOnEachPool(Class<? extends DeviceProgram> program)
+  List<String> runOnEachPool(Class<? extends DeviceProgram> program)
       throws IOException, InterruptedException {
     if (Mode.current() == Mode.DISCRETE) {
       discrete();
     }
-    run(DeviceProgram.class, program.getName());
+    List<String> lines = run(DeviceProgram.class, program.getName());
     Mode.current().ownPools().forEach(TestDrivers::require);
+    return lines;
   }
 
   /** Runs a program that must exit with 0 and write no errors, and returns the lines it printed. */
@@ -143,7 +148,9 @@ final class ChildJvm {
             .redirectError(err.toFile())
             .start();
     try {
-      assertThat(child.waitFor(2, TimeUnit.MINUTES)).as("the JVM exits by itself").isTrue();
+      assertThat(child.waitFor(FULL_SIZE ? 9 : 2, TimeUnit.MINUTES))
+          .as("the JVM exits by itself")
+          .isTrue();
     } finally {
       child.destroyForcibly();
     }

@@ -66,6 +66,8 @@ class GuestTest {
             == 0,
         "needs a mount namespace of its own");
     Path temporary = Files.createDirectory(folder.resolve("temporary"));
+    String[] available =
+        Stream.of(Pool.values()).filter(Pool::isAvailable).map(Pool::name).toArray(String[]::new);
     List<String> lines =
         new ChildJvm(folder)
             .option("-Djava.io.tmpdir=" + temporary)
@@ -77,14 +79,12 @@ class GuestTest {
                 "-c",
                 "mount -t tmpfs -o $0 none temporary && exec \"$@\"",
                 option)
-            .run(TryEachPool.class);
+            .run(TryEachPool.class, available);
     assertThat(lines)
         .contains("HOST works")
-        .hasSize(Pool.values().length)
+        .hasSameSizeAs(available)
         .allMatch(
-            line ->
-                line.endsWith(" works")
-                    || line.matches(".*(tmpdir|sluice.disk.dir|no CUDA driver).*"),
+            line -> line.matches(".* works|.*(tmpdir|sluice.disk.dir).*"),
             "works, or names the setting");
   }
 
@@ -155,9 +155,9 @@ class GuestTest {
   static final class TryEachPool {
     private TryEachPool() {}
 
-    static void main() {
-      for (Pool pool : Pool.values()) {
-        try (Buffer buffer = pool.allocate(MIB)) {
+    static void main(String[] pools) {
+      for (String pool : pools) {
+        try (Buffer buffer = Pool.valueOf(pool).allocate(MIB)) {
           Stamps.assertHolds(Stamps.write(buffer, 1), 1);
           System.out.println(pool + " works");
         } catch (PoolUnavailableException | DeviceException e) {

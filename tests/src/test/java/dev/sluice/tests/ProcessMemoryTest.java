@@ -3,6 +3,7 @@ package dev.sluice.tests;
 import static dev.sluice.internal.Sizes.GIB;
 import static dev.sluice.internal.Sizes.KIB;
 import static dev.sluice.internal.Sizes.MIB;
+import static dev.sluice.tests.ChildJvm.FULL_SIZE;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
@@ -31,7 +32,10 @@ import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
-/** What the operating system sees, beside what the pools report. */
+/**
+ * What the operating system sees, beside what the pools report. With {@code -DfullSize} the reads
+ * and the churn run far longer, and print their figures.
+ */
 @EnabledOnOs(value = OS.LINUX, disabledReason = "reads /proc/self/status")
 class ProcessMemoryTest {
   @TempDir Path folder;
@@ -45,15 +49,16 @@ class ProcessMemoryTest {
   @Test
   @Tag("discrete")
   void readingOneTensorOverAndOverLevelsOff() throws Exception {
-    steadyJvm().runOnEachPool(ReadOverAndOver.class);
+    show(steadyJvm().runOnEachPool(ReadOverAndOver.class));
   }
 
   @Test
   void manyThreadsOnTwoProcessorsHoldWhatThePoolReports() throws Exception {
-    steadyJvm()
-        .option("-XX:ActiveProcessorCount=2")
-        .option("-Dsluice.host.limit=1G")
-        .run(Churn.class);
+    show(
+        steadyJvm()
+            .option("-XX:ActiveProcessorCount=2")
+            .option("-Dsluice.host.limit=1G")
+            .run(Churn.class));
   }
 
   @Test
@@ -74,10 +79,20 @@ class ProcessMemoryTest {
     return new ChildJvm(folder).option("-Xms64m").option("-Xmx64m").option("-XX:+AlwaysPreTouch");
   }
 
+  private static void show(List<String> figures) {
+    if (FULL_SIZE) {
+      figures.forEach(System.out::println);
+    }
+  }
+
   private static long residentBytes() throws IOException {
+    return status("VmRSS:");
+  }
+
+  private static long status(String field) throws IOException {
     String line =
         Files.readAllLines(Path.of("/proc/self/status")).stream()
-            .filter(each -> each.startsWith("VmRSS:"))
+            .filter(each -> each.startsWith(field))
             .findFirst()
             .orElseThrow();
     return Long.parseLong(line.replaceAll("[^0-9]", "")) * KIB;
@@ -111,13 +126,15 @@ class ProcessMemoryTest {
       // A read through a real driver's queue takes a hundred times as long.
       boolean isQuick =
           device.isCpuAddressable() || (device.pool() == Pool.CUDA && SimulatedCuda.isLoaded());
-      int reads = isQuick ? 1_000_000 : 20_000;
+      int reads = isQuick || FULL_SIZE ? 1_000_000 : 20_000;
       try (Buffer tensor = Stamps.write(device.allocate(256), 1)) {
         read(tensor, reads / 4);
         PoolStats before = device.stats();
         long resident = residentBytes();
         read(tensor, reads);
-        assertThat(residentBytes() - resident).as("growth").isLessThan(8 * MIB);
+        long growth = residentBytes() - resident;
+        System.out.printf("%,d reads: resident memory grew by %d KiB%n", reads, growth / KIB);
+        assertThat(growth).as("growth").isLessThan(8 * MIB);
         assertThat(device.stats()).isEqualTo(before);
         Stamps.assertHolds(tensor, 1);
       }
@@ -146,10 +163,21 @@ class ProcessMemoryTest {
         }
       }
       PoolStats stats = host.stats();
+      long growth = residentBytes() - before;
+      long peak = status("VmHWM:");
+      System.out.printf(
+          "%,d buffers; in MiB: live %d, reserved %d, resident growth %d, peak of the process %d%n",
+          stats.allocations(),
+          stats.liveBytes() / MIB,
+          stats.reservedBytes() / MIB,
+          growth / MIB,
+          peak / MIB);
+      // A container kills by this figure, and one of 1 GiB should be far from it.
+      assertThat(peak).as("the most that the process had resident").isLessThan(GIB / 2);
       assertThat(stats.limitBytes()).isEqualTo(GIB);
       assertThat(stats.liveBytes()).isBetween(80 * MIB, 120 * MIB);
       assertThat(stats.peakReservedBytes()).isLessThan(2 * stats.liveBytes());
-      assertThat(residentBytes() - before)
+      assertThat(growth)
           .as("growth, beside %s", stats)
           .isBetween(stats.liveBytes(), stats.reservedBytes() + 48 * MIB);
     }
@@ -158,7 +186,7 @@ class ProcessMemoryTest {
       return () -> {
         Random random = new Random(seed);
         Buffer[] own = KEPT[seed];
-        for (int step = 0; step < 300; step++) {
+        for (int step = 0; step < (FULL_SIZE ? 10_000 : 300); step++) {
           int slot = step < own.length ? step : random.nextInt(own.length);
           if (own[slot] != null) {
             own[slot].close();
