@@ -55,14 +55,14 @@
               </dependency>
             </dependencies>
             <configuration>
-              <threads>4</threads>
-              <timeoutConstant>3000</timeoutConstant>
+              <threads>3</threads>
+              <timeoutConstant>2500</timeoutConstant>
               <mutators>NEGATE_CONDITIONALS,VOID_METHOD_CALLS</mutators>
               <!-- These need settings, and so JVMs, of their own. -->
               <excludedClasses>*.Record*,*.Guard</excludedClasses>
               <excludedTestClasses>*.PackingTest,*.RacesTest</excludedTestClasses>
               <outputFormats>HTML,CSV</outputFormats>
-              <jvmArgs>-Xmx1g,-XX:TieredStopAtLevel=1,-XX:+UseSerialGC</jvmArgs>
+              <jvmArgs>-Xmx1g,-XX:TieredStopAtLevel=1,-XX:+UseSerialGC,-Djunit.jupiter.extensions.autodetection.enabled=true</jvmArgs>
             </configuration>
             <executions>
               <execution>
