@@ -5,9 +5,9 @@ import java.util.Optional;
 
 /**
  * A named owner of buffers on any devices, such as a model or a request, with a budget. Closing it
- * closes the buffers and the child scopes that it still owns. Slices of its buffers belong to it
- * too. A block counts against it, and against its parents, while it owns a handle on that block.
- * Thread-safe.
+ * closes the buffers and the child scopes that it still owns, all at one moment. Slices of its
+ * buffers belong to it too. A block counts against it, and against its parents, while it owns a
+ * handle on that block. Thread-safe.
  */
 public interface Scope extends AutoCloseable {
   /** Opens a scope with no parent and no limit, which the caller must close. */

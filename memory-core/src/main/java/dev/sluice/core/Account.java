@@ -4,59 +4,42 @@ import static java.util.Objects.requireNonNull;
 
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.ScopeStats;
-import java.util.ArrayList;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
-/** A scope's budget. It refers to no handle, so the safety net may keep it reachable. */
+/** A scope's budget, which a block counts against once, however many handles there are on it. */
 final class Account {
-  /** A block, and how many handles on it this scope and its children own. */
-  private static final class Charge {
-    final Share share;
-    long bytes;
-    int handles;
-
-    /** Those that are not a child's. */
-    int ownHandles;
-
-    Charge(Share share) {
-      this.share = share;
-    }
-  }
-
-  /** The sum of the charges on one device. */
+  /** What is charged on one device. */
   private static final class Share {
-    final Allocator allocator;
     long bytes;
     long blocks;
-
-    Share(Allocator allocator) {
-      this.allocator = allocator;
-    }
+    @Nullable Notes ofOneHandle;
   }
 
   final String name;
+  final @Nullable Account parent;
 
-  /** Shared by a whole tree of scopes, and guards all their state. */
+  /** Shared by a whole tree of scopes, and guards all their state. It comes before a block's. */
   final Object lock;
 
-  /** This account, and then its parents. */
-  private final List<Account> lineage;
+  final Holdings holdings = new Holdings(this);
 
-  private final Map<Block, Charge> charges = new HashMap<>();
   private final Map<Allocator, Share> shares = new HashMap<>();
+
+  /** The charges for blocks that grow in place. That for any other is its live bytes. */
+  private final Map<Block, Long> growing = new HashMap<>();
+
   private long limitBytes = Long.MAX_VALUE;
   private long liveBytes;
   private long peakBytes;
   private long allocations;
+  private long frees;
 
   Account(String name, @Nullable Account parent) {
     this.name = parent == null ? name : parent.name + "/" + name;
+    this.parent = parent;
     this.lock = parent == null ? new Object() : parent.lock;
-    this.lineage = new ArrayList<>(parent == null ? List.of() : parent.lineage);
-    lineage.addFirst(this);
   }
 
   void setLimit(long bytes) {
@@ -80,42 +63,40 @@ final class Account {
   ScopeStats stats() {
     synchronized (lock) {
       Map<String, Long> byDevice = new HashMap<>();
-      shares
-          .values()
-          .forEach(share -> byDevice.merge(share.allocator.device.id(), share.bytes, Long::sum));
+      shares.forEach(
+          (allocator, share) -> {
+            if (share.blocks > 0) {
+              byDevice.merge(allocator.device.id(), share.bytes, Long::sum);
+            }
+          });
       return new ScopeStats(
-          liveBytes,
-          peakBytes,
-          limitBytes,
-          spilledBytes(),
-          allocations,
-          allocations - charges.size(),
-          byDevice);
+          liveBytes, peakBytes, limitBytes, spilledBytes(), allocations, frees, byDevice);
     }
   }
 
   /** Walks the blocks only if one of their devices has spilled any. */
   private long spilledBytes() {
-    long spilled = 0;
-    if (shares.keySet().stream().anyMatch(allocator -> allocator.spiller.spilled.get() > 0)) {
-      for (Map.Entry<Block, Charge> entry : charges.entrySet()) {
-        Spill spill = entry.getKey().spill();
-        spilled += spill != null && spill.isSpilled() ? entry.getValue().bytes : 0;
-      }
+    if (shares.keySet().stream().allMatch(allocator -> allocator.spiller.spilled.get() == 0)) {
+      return 0;
     }
-    return spilled;
+    return holdings.blocksWithChildren().stream()
+        .filter(Block::isSpilled)
+        .mapToLong(this::chargeFor)
+        .sum();
+  }
+
+  private long chargeFor(Block block) {
+    return block.growth() == null ? block.liveBytes() : requireNonNull(growing.get(block));
   }
 
   /** Returns the account, this or a parent, whose limit a block would pass; a new one if null. */
   @Nullable Account refuserOf(long bytes, @Nullable Block block) {
-    synchronized (lock) {
-      for (Account account : lineage) {
-        if (!account.hasRoom(bytes) && !account.charges.containsKey(block)) {
-          return account;
-        }
+    for (Account account = this; account != null; account = account.parent) {
+      if (!account.hasRoom(bytes) && (block == null || !Owners.include(account, block))) {
+        return account;
       }
-      return null;
     }
+    return null;
   }
 
   private boolean hasRoom(long bytes) {
@@ -125,83 +106,81 @@ final class Account {
   OutOfPoolMemoryException refusal(Allocator allocator, long bytes) {
     synchronized (lock) {
       Census census = new Census();
-      charges.forEach((block, charge) -> census.add(block, charge.bytes));
+      holdings.blocksWithChildren().forEach(block -> census.add(block, chargeFor(block)));
       return Diagnoses.ofScope(allocator, bytes, name, stats(), census);
     }
   }
 
-  /** Counts one more handle on a held block. Each account is charged for its first. */
-  void join(Allocator allocator, Block block) {
-    Notes notes = block.note();
-    Growth growth = block.isPooled() ? null : block.backing.growth;
-    synchronized (lock) {
+  /** Counts one more handle on a held block, under the lock. Returns whether it is the first. */
+  boolean join(Allocator allocator, Block block) {
+    Growth growth = block.growth();
+    for (Account account = this; growth != null && account != null; account = account.parent) {
+      growth.accounts.add(account); // First, so that no commit goes unseen.
+    }
+    long bytes = block.liveBytes();
+    Account refuser = refuserOf(bytes, block);
+    if (refuser != null) {
+      throw refuser.refusal(allocator, bytes);
+    }
+    Share own = shareOf(allocator);
+    if (own.ofOneHandle == null) {
+      own.ofOneHandle = Owners.ofOneHandle(this, allocator);
+    }
+    for (Account account = this;
+        account != null && !Owners.include(account, block);
+        account = account.parent) {
+      account.allocations++;
+      account.charge(allocator, 1, bytes);
       if (growth != null) {
-        growth.accounts.addAll(lineage); // First, so that no commit goes unseen.
-      }
-      long bytes = block.liveBytes();
-      Account refuser = refuserOf(bytes, block);
-      if (refuser != null) {
-        throw refuser.refusal(allocator, bytes);
-      }
-      for (Account account : lineage) {
-        Share share = account.shares.computeIfAbsent(allocator, Share::new);
-        Charge charge = account.charges.computeIfAbsent(block, _ -> new Charge(share));
-        if (charge.handles++ == 0) {
-          account.allocations++;
-          share.blocks++;
-          account.set(charge, bytes);
-        }
-      }
-      requireNonNull(charges.get(block)).ownHandles++;
-      if (notes.addScope(this)) {
-        Recorder.labelled(notes);
+        account.growing.put(block, bytes);
       }
     }
+    return Owners.add(this, block, own.ofOneHandle);
+  }
+
+  /** Counts fewer handles on a held block, under the lock. Returns whether they were the last. */
+  boolean leave(Allocator allocator, Block block, int handles) {
+    Growth growth = block.growth();
+    boolean wereLast = Owners.remove(this, block, handles);
+    for (Account account = this;
+        account != null && !Owners.include(account, block);
+        account = account.parent) {
+      account.frees++;
+      account.charge(allocator, -1, -account.chargeFor(block));
+      if (growth != null) {
+        account.growing.remove(block);
+        growth.accounts.remove(account);
+      }
+    }
+    return wereLast;
   }
 
   /** Brings the charge for a block that grows in place up to date, in this account alone. */
-  void recharge(Block block, boolean mayRefuse) {
+  void recharge(Allocator allocator, Block block, boolean mayRefuse) {
     synchronized (lock) {
-      Charge charge = charges.get(block);
-      if (charge != null) {
-        long bytes = block.liveBytes();
-        if (mayRefuse && !hasRoom(bytes - charge.bytes)) {
-          throw refusal(charge.share.allocator, bytes - charge.bytes);
+      Long charged = growing.get(block);
+      if (charged != null) {
+        long change = block.liveBytes() - charged;
+        if (mayRefuse && !hasRoom(change)) {
+          throw refusal(allocator, change);
         }
         long peak = peakBytes;
-        set(charge, bytes);
+        growing.put(block, charged + change);
+        charge(allocator, 0, change);
         peakBytes = mayRefuse ? peak : peakBytes; // A parent or the device may yet refuse.
       }
     }
   }
 
-  private void set(Charge charge, long bytes) {
-    liveBytes += bytes - charge.bytes;
+  private void charge(Allocator allocator, int blocks, long bytes) {
+    Share share = shareOf(allocator);
+    share.blocks += blocks;
+    share.bytes += bytes;
+    liveBytes += bytes;
     peakBytes = Math.max(peakBytes, liveBytes);
-    charge.share.bytes += bytes - charge.bytes;
-    charge.bytes = bytes;
   }
 
-  /** Counts one handle less on a held block. */
-  void leave(Block block) {
-    Growth growth = block.isPooled() ? null : block.backing.growth;
-    synchronized (lock) {
-      if (--requireNonNull(charges.get(block)).ownHandles == 0 && block.note().removeScope(this)) {
-        Recorder.labelled(block.note());
-      }
-      for (Account account : lineage) {
-        Charge charge = requireNonNull(account.charges.get(block));
-        if (--charge.handles == 0) {
-          account.set(charge, 0);
-          account.charges.remove(block);
-          if (--charge.share.blocks == 0) {
-            account.shares.remove(charge.share.allocator);
-          }
-          if (growth != null) {
-            growth.accounts.remove(account);
-          }
-        }
-      }
-    }
+  private Share shareOf(Allocator allocator) {
+    return shares.computeIfAbsent(allocator, _ -> new Share());
   }
 }

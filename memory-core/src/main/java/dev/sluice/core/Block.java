@@ -1,7 +1,5 @@
 package dev.sluice.core;
 
-import static java.util.Objects.requireNonNull;
-
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 import java.util.concurrent.locks.LockSupport;
@@ -78,6 +76,11 @@ final class Block extends BlockFields {
     return isPooled() ? requestedBytes : size;
   }
 
+  /** Returns the committed parts, if this held block grows in place. */
+  @Nullable Growth growth() {
+    return isPooled() ? null : backing.growth;
+  }
+
   long liveBytes() {
     if (isPooled()) {
       return requestedBytes;
@@ -146,13 +149,25 @@ final class Block extends BlockFields {
     return (state & SPILLABLE) != 0;
   }
 
-  /** Returns a held block's notes, which are made if it has none. */
+  /** Returns a held block's notes for writing, which are made if it has none of its own. */
   Notes note() {
-    if (notes == null) {
-      setFlag(NOTED, true);
-      boolean _ = NOTES.compareAndSet(this, (Notes) null, new Notes());
+    Notes known = notes;
+    return known != null && !known.isShared ? known : makeNotes();
+  }
+
+  private synchronized Notes makeNotes() {
+    Notes known = notes;
+    if (known == null || known.isShared) {
+      known = new Notes(known == null ? null : known.owners, false);
+      setNotes(known);
     }
-    return requireNonNull(notes);
+    return known;
+  }
+
+  /** Replaces a held block's notes, under its monitor. */
+  void setNotes(Notes successor) {
+    setFlag(NOTED, true);
+    NOTES.setRelease(this, successor);
   }
 
   @Nullable Notes notes() {
@@ -166,6 +181,16 @@ final class Block extends BlockFields {
   @Nullable Spill spill() {
     Notes known = notes;
     return known == null ? null : known.spill;
+  }
+
+  boolean isSpilled() {
+    Spill spill = spill();
+    return spill != null && spill.isSpilled();
+  }
+
+  String scopeName() {
+    Notes known = notes;
+    return known == null ? "" : known.scopeName();
   }
 
   void setSpill(@Nullable Spill spill) {

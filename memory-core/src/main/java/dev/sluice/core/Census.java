@@ -38,7 +38,7 @@ final class Census {
 
   void add(Block block, long bytes) {
     Notes notes = block.notes();
-    String scope = notes == null ? "" : notes.scopeName();
+    String scope = block.scopeName();
     lostBytes += notes != null && notes.isLost ? bytes : 0;
     long[] sums =
         byHolder.computeIfAbsent(List.of(scope, notes == null ? "" : notes.tag), _ -> new long[2]);

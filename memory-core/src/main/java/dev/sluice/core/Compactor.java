@@ -233,8 +233,7 @@ final class Compactor {
       Block block = entry.block();
       if (!entry.isFree() && block.tryBeginMove(false)) {
         try {
-          Spill spill = block.spill();
-          if (block.size <= budget.bytes && (spill == null || !spill.isSpilled())) {
+          if (block.size <= budget.bytes && !block.isSpilled()) {
             moveDown(block, position, holes, budget);
           }
         } finally {

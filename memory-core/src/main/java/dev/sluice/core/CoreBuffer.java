@@ -35,8 +35,14 @@ final class CoreBuffer extends Handle implements Buffer {
   /** Returns the handle that takes over a new block's one owner. */
   static CoreBuffer first(Allocator allocator, Block block, long start, long size) {
     CoreBuffer buffer = new CoreBuffer(allocator, block, start, size);
-    buffer.watchedBy(SafetyNet.watchFirst(buffer, allocator, block, size));
+    buffer.startWith(SafetyNet.watchFirst(buffer, allocator, block, size));
     return buffer;
+  }
+
+  /** Returns a handle, for core's own brief use, on a block that has an owner. */
+  static CoreBuffer whole(Allocator allocator, Block block) {
+    block.tryHold(Block.OWNER, false);
+    return new CoreBuffer(allocator, block, 0, block.askedBytes());
   }
 
   static CoreBuffer of(Buffer buffer) {
@@ -71,53 +77,31 @@ final class CoreBuffer extends Handle implements Buffer {
   public Buffer slice(long offset, long length) {
     checkRange(offset, length);
     CoreScope scope = scope();
-    CoreBuffer slice = another(start + offset, length);
+    CoreBuffer slice = new CoreBuffer(allocator, block, start + offset, length);
+    hold(Block.OWNER, false);
     try {
-      if (scope != null) {
-        slice.moveTo(scope);
-      }
+      slice.startWith(
+          scope != null ? scope.admit(slice) : SafetyNet.watch(slice, allocator, block, length));
       return slice;
-    } catch (RuntimeException e) {
-      slice.close();
+    } catch (RuntimeException | Error e) {
+      allocator.drop(block, Block.OWNER);
       throw e;
     }
   }
 
-  /** Returns a handle that no scope owns on a spilled block, or else null. */
-  @Nullable CoreBuffer retainIfSpilled() {
-    return isSpilled() ? another(start, size) : null;
-  }
-
-  private CoreBuffer another(long from, long length) {
-    CoreBuffer handle = new CoreBuffer(allocator, block, from, length);
-    hold(Block.OWNER, false);
-    handle.watchedBy(SafetyNet.watch(handle, allocator, block, length));
-    return handle;
-  }
-
   void moveTo(CoreScope scope) {
-    changeWatcher(
-        before ->
-            before instanceof CoreScope.Membership member && member.scope() == scope
-                ? before
-                : scope.admit(this));
-    if (scope.isClosed()) {
-      closeIfIn(scope); // The scope closed before it could see this handle as its own.
-    }
+    changeKeeper(before -> scopeOf(before) == scope ? before : scope.admit(this));
   }
 
   void leave(CoreScope scope) {
-    changeWatcher(
+    changeKeeper(
         before -> {
-          if (before instanceof CoreScope.Membership member && member.scope() == scope) {
-            return SafetyNet.watch(this, allocator, block, size);
+          if (scopeOf(before) != scope) {
+            throw new IllegalArgumentException("the " + scope + " does not own the " + this);
           }
-          throw new IllegalArgumentException("the " + scope + " does not own the " + this);
+          return SafetyNet.watch(this, allocator, block, size);
         });
-    Notes notes = block.notes();
-    if (notes != null) {
-      Recorder.labelled(notes);
-    }
+    Recorder.labelled(block);
   }
 
   @Override
@@ -215,18 +199,13 @@ final class CoreBuffer extends Handle implements Buffer {
     }
   }
 
-  /** Spills the block now, and returns the bytes that have left. */
+  /** Spills the pooled block of a handle that stays open, and returns the bytes that have left. */
   long evict() {
-    hold(Block.OWNER, false);
-    try {
-      if (!block.isPooled() || allocator.device.pool() == Pool.DISK) {
-        return 0;
-      }
-      Spill spill = Spill.of(allocator, block);
-      return !spill.isSpilled() && spill.evictFrom(allocator) ? spill.bytes : 0;
-    } finally {
-      allocator.drop(block, Block.OWNER);
+    if (allocator.device.pool() == Pool.DISK) {
+      return 0;
     }
+    Spill spill = Spill.of(allocator, block);
+    return !spill.isSpilled() && spill.evictFrom(allocator) ? spill.bytes : 0;
   }
 
   @Override
@@ -234,9 +213,8 @@ final class CoreBuffer extends Handle implements Buffer {
     requireNonNull(tag, "tag");
     hold(Block.OWNER, false);
     try {
-      Notes notes = block.note();
-      notes.tag = tag;
-      Recorder.labelled(notes);
+      block.note().tag = tag;
+      Recorder.labelled(block);
       return this;
     } finally {
       allocator.drop(block, Block.OWNER);
@@ -281,14 +259,14 @@ final class CoreBuffer extends Handle implements Buffer {
   @Override
   public boolean isSpilled() {
     checkOpen();
-    Spill spill = block.spill();
-    return spill != null && spill.isSpilled();
+    return block.isSpilled();
   }
 
   @Override
   public Fence prefetch() {
     if (isSpilled()) {
-      return Restore.start(List.of(another(start, size)));
+      hold(Block.OWNER, false);
+      return Restore.start(List.of(new CoreBuffer(allocator, block, start, size)));
     }
     pin(Access.LEASE_FOR_READING, false);
     try {

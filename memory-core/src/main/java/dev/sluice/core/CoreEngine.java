@@ -115,7 +115,7 @@ public final class CoreEngine implements Engine {
 
   @Override
   public Scope openScope(String name) {
-    return new CoreScope(name, null);
+    return new CoreScope(name);
   }
 
   @Override

@@ -7,46 +7,61 @@ import dev.sluice.Device;
 import dev.sluice.Fence;
 import dev.sluice.Scope;
 import dev.sluice.ScopeStats;
-import java.util.ArrayList;
-import java.util.LinkedHashMap;
-import java.util.LinkedHashSet;
+import java.lang.ref.Reference;
 import java.util.List;
-import java.util.Map;
 import java.util.Optional;
-import java.util.Set;
-import java.util.function.Function;
+import java.util.function.BooleanSupplier;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The handles and child scopes that a scope owns. Its handles keep it reachable, so a dropped scope
- * becomes garbage together with them, and their watches give the memory back.
+ * The caller's side of a scope. Its handles and its children keep it reachable, and nothing in
+ * Sluice does, so the root of a tree becomes garbage once all of the tree has been dropped.
  */
 final class CoreScope implements Scope {
-  /** A handle's place in a scope. Scoped handles are watched whatever their size. */
-  record Membership(CoreScope scope, Watch watch) {}
+  /** A handle's place in a scope. Those whose site is not recorded share one. */
+  record Membership(CoreScope scope, Holdings.@Nullable Sighting sighting) {
+    boolean hasEnded() {
+      return scope.holdings.isClosed;
+    }
 
-  private final @Nullable CoreScope parent;
+    /** Runs a change while the scope cannot close, unless it has. */
+    boolean whileOpen(BooleanSupplier change) {
+      synchronized (scope.account.lock) {
+        return !hasEnded() && change.getAsBoolean();
+      }
+    }
+
+    /** Returns false if the scope has closed, and so has dropped the handle's count. */
+    boolean end(Handle handle) {
+      try {
+        return scope.holdings.dismiss(handle.allocator, handle.block, sighting);
+      } finally {
+        Reference.reachabilityFence(scope);
+      }
+    }
+  }
+
+  private final CoreScope root;
   private final Account account;
+  private final Holdings holdings;
+  private final Membership unsighted = new Membership(this, null);
+  private final @Nullable ScopeWatch watch;
 
-  // Guarded by the account's lock.
-  private final Map<Watch, CoreBuffer> buffers = new LinkedHashMap<>();
-  private final Set<CoreScope> children = new LinkedHashSet<>();
-  private boolean isClosed;
+  CoreScope(String name) {
+    this(new Account(requireNonNull(name, "name"), null), null);
+  }
 
-  CoreScope(String name, @Nullable CoreScope parent) {
-    this.parent = parent;
-    this.account =
-        new Account(requireNonNull(name, "name"), parent == null ? null : parent.account);
+  private CoreScope(Account account, @Nullable CoreScope root) {
+    this.root = root == null ? this : root;
+    this.account = account;
+    this.holdings = account.holdings;
+    this.watch = root == null ? ScopeWatch.start(this, holdings) : null;
   }
 
   @Override
   public Scope child(String name) {
-    synchronized (account.lock) {
-      checkOpen();
-      CoreScope child = new CoreScope(name, this);
-      children.add(child);
-      return child;
-    }
+    return new CoreScope(holdings.openChild(requireNonNull(name, "name")), root);
   }
 
   @Override
@@ -96,47 +111,9 @@ final class CoreScope implements Scope {
   /** Asked first, so that a scope at its limit costs the device nothing. */
   private @Nullable Account refuserOf(long bytes) {
     synchronized (account.lock) {
-      checkOpen();
+      holdings.checkOpen();
       return account.refuserOf(bytes, null);
     }
-  }
-
-  @Override
-  public long evict() {
-    return withEach(CoreBuffer::evict).stream().mapToLong(Long::longValue).sum();
-  }
-
-  @Override
-  public Fence prefetch() {
-    return Restore.start(withEach(CoreBuffer::retainIfSpilled));
-  }
-
-  /** Returns what a function gives, unless null, for the handles here and below that stay open. */
-  private <T> List<T> withEach(Function<CoreBuffer, @Nullable T> function) {
-    List<CoreBuffer> all = new ArrayList<>();
-    synchronized (account.lock) {
-      checkOpen();
-      addBuffers(all);
-    }
-    List<T> results = new ArrayList<>();
-    for (CoreBuffer buffer : all) {
-      try {
-        T result = function.apply(buffer);
-        if (result != null) {
-          results.add(result);
-        }
-      } catch (IllegalStateException e) {
-        if (!buffer.isClosed()) {
-          throw e;
-        }
-      }
-    }
-    return results;
-  }
-
-  private void addBuffers(List<CoreBuffer> all) {
-    all.addAll(buffers.values());
-    children.forEach(child -> child.addBuffers(all));
   }
 
   private Buffer takeOrClose(Buffer buffer) {
@@ -145,6 +122,29 @@ final class CoreScope implements Scope {
     } catch (RuntimeException | Error e) {
       buffer.close();
       throw e;
+    }
+  }
+
+  @Override
+  public long evict() {
+    List<CoreBuffer> handles = retainAll(Block::isPooled);
+    try {
+      return handles.stream().mapToLong(CoreBuffer::evict).sum();
+    } finally {
+      handles.forEach(CoreBuffer::close);
+    }
+  }
+
+  @Override
+  public Fence prefetch() {
+    return Restore.start(retainAll(Block::isSpilled));
+  }
+
+  private List<CoreBuffer> retainAll(Predicate<Block> isWanted) {
+    try {
+      return holdings.retainAll(isWanted);
+    } finally {
+      Reference.reachabilityFence(this);
     }
   }
 
@@ -160,50 +160,24 @@ final class CoreScope implements Scope {
     return buffer;
   }
 
-  /** Enters a handle whose block is held. */
-  Membership admit(CoreBuffer buffer) {
-    synchronized (account.lock) {
-      checkOpen();
-      account.join(buffer.allocator, buffer.block);
-      Watch watch = SafetyNet.watchIn(account, buffer);
-      buffers.put(watch, buffer);
-      return new Membership(this, watch);
-    }
-  }
-
-  void remove(Membership membership) {
-    synchronized (account.lock) {
-      buffers.remove(membership.watch);
-      membership.watch.cancel();
-    }
+  /** Takes over a count on a handle's block, unless it throws. */
+  Membership admit(CoreBuffer handle) {
+    Holdings.Sighting sighting = holdings.admit(handle.allocator, handle.block, handle.size);
+    return sighting == null ? unsighted : new Membership(this, sighting);
   }
 
   @Override
   public void close() {
-    List<CoreScope> scopes;
-    List<CoreBuffer> owned;
-    synchronized (account.lock) {
-      isClosed = true;
-      scopes = List.copyOf(children);
-      owned = List.copyOf(buffers.values());
-      if (parent != null) {
-        parent.children.remove(this);
+    List<Holdings.Remnant> remnants;
+    try {
+      remnants = holdings.close();
+      if (watch != null) {
+        watch.cancel();
       }
+    } finally {
+      Reference.reachabilityFence(this);
     }
-    scopes.reversed().forEach(CoreScope::close);
-    owned.reversed().forEach(buffer -> buffer.closeIfIn(this));
-  }
-
-  boolean isClosed() {
-    synchronized (account.lock) {
-      return isClosed;
-    }
-  }
-
-  private void checkOpen() {
-    if (isClosed) {
-      throw new IllegalStateException("the scope '" + name() + "' is closed");
-    }
+    remnants.forEach(Holdings.Remnant::close);
   }
 
   @Override

@@ -162,7 +162,7 @@ final class Growth {
 
   private void recharge(Block block, long change) {
     liveBytes.addAndGet(change);
-    accounts.forEach(account -> account.recharge(block, change > 0));
+    accounts.forEach(account -> account.recharge(allocator, block, change > 0));
   }
 
   private void back(Run granules) {

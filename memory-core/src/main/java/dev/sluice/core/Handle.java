@@ -19,7 +19,10 @@ abstract sealed class Handle permits CoreBuffer {
   final Allocator allocator;
   final Block block;
 
-  /** Null, a {@link Watch} or a {@link CoreScope.Membership} while open, and then CLOSED. */
+  /**
+   * Who answers for this handle's count on the block: null or a {@link Watch} for the caller, or a
+   * {@link CoreScope.Membership}, which ends when its scope closes. Or else CLOSED.
+   */
   private volatile @Nullable Object state;
 
   Handle(Allocator allocator, Block block) {
@@ -27,71 +30,63 @@ abstract sealed class Handle permits CoreBuffer {
     this.block = block;
   }
 
-  /** Sets the watch of a handle that no other thread has yet. */
-  final void watchedBy(@Nullable Watch watch) {
-    if (watch != null) {
-      STATE.set(this, (Object) watch);
+  /** Sets the watch or the membership of a handle that no other thread has yet. */
+  final void startWith(@Nullable Object keeper) {
+    if (keeper != null) {
+      STATE.set(this, keeper);
     }
   }
 
   final @Nullable CoreScope scope() {
-    return state instanceof CoreScope.Membership membership ? membership.scope() : null;
+    return scopeOf(state);
   }
 
-  /** Changes who watches this handle, while its block is held. */
-  final void changeWatcher(UnaryOperator<@Nullable Object> successorOf) {
-    hold(Block.OWNER, false);
-    try {
-      while (true) {
-        Object before = state;
-        if (before == CLOSED) {
-          throw closedError();
-        }
-        Object after = successorOf.apply(before);
-        if (after == before) {
-          return;
-        }
-        boolean isChanged = STATE.compareAndSet(this, before, after);
-        dismiss(isChanged ? before : after);
-        if (isChanged) {
-          return;
-        }
+  static @Nullable CoreScope scopeOf(@Nullable Object keeper) {
+    return keeper instanceof CoreScope.Membership membership ? membership.scope() : null;
+  }
+
+  /**
+   * Changes who answers for this handle. The successor gets a count of its own, since either scope
+   * may close at any moment and drop what it has.
+   */
+  final void changeKeeper(UnaryOperator<@Nullable Object> successorOf) {
+    boolean isChanged = false;
+    while (!isChanged) {
+      Object before = state;
+      hold(Block.OWNER, false);
+      Object after;
+      try {
+        after = successorOf.apply(before);
+      } catch (RuntimeException | Error e) {
+        allocator.drop(block, Block.OWNER);
+        throw e;
       }
-    } finally {
-      allocator.drop(block, Block.OWNER);
-      Reference.reachabilityFence(this);
-    }
-  }
-
-  private void dismiss(@Nullable Object watcher) {
-    if (watcher instanceof Watch watch) {
-      watch.cancel();
-    } else if (watcher instanceof CoreScope.Membership membership) {
-      membership.scope().remove(membership);
+      if (after == before) {
+        allocator.drop(block, Block.OWNER);
+        return;
+      }
+      isChanged =
+          before instanceof CoreScope.Membership membership
+              ? membership.whileOpen(() -> STATE.compareAndSet(this, before, after))
+              : STATE.compareAndSet(this, before, after);
+      dismiss(isChanged ? before : after);
     }
   }
 
   public final void close() {
     Object before = (Object) STATE.getAndSet(this, CLOSED);
     if (before != CLOSED) {
-      finishClosing(before);
+      dismiss(before);
     }
   }
 
-  /** Closes this, unless it has been handed on. */
-  final void closeIfIn(CoreScope scope) {
-    Object before = state;
-    if (before instanceof CoreScope.Membership membership
-        && membership.scope() == scope
-        && STATE.compareAndSet(this, before, CLOSED)) {
-      finishClosing(before);
-    }
-  }
-
-  private void finishClosing(@Nullable Object before) {
+  /** Drops the count that a keeper had. */
+  private void dismiss(@Nullable Object keeper) {
     try {
-      if (before != null) {
-        dismiss(before);
+      if (keeper instanceof Watch watch) {
+        watch.cancel();
+      } else if (keeper instanceof CoreScope.Membership membership && !membership.end(this)) {
+        return;
       }
     } finally {
       Reference.reachabilityFence(this);
@@ -135,7 +130,7 @@ abstract sealed class Handle permits CoreBuffer {
     if (!block.tryHold(hold, holdsAnother)) {
       throw closedError();
     }
-    if (state == CLOSED) {
+    if (isClosed()) {
       // What was just held may be the block's next tenant.
       allocator.drop(block, hold);
       throw closedError();
@@ -143,13 +138,17 @@ abstract sealed class Handle permits CoreBuffer {
   }
 
   final void checkOpen() {
-    if (state == CLOSED) {
+    if (isClosed()) {
       throw closedError();
     }
   }
 
-  final boolean isClosed() {
-    return state == CLOSED;
+  private boolean isClosed() {
+    Object keeper = state;
+    // The scope may have closed only after this was handed on.
+    return keeper instanceof CoreScope.Membership membership
+        ? membership.hasEnded() && (state == keeper || isClosed())
+        : keeper == CLOSED;
   }
 
   private IllegalStateException closedError() {

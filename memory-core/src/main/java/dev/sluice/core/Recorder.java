@@ -96,17 +96,17 @@ final class Recorder {
     }
   }
 
-  static void labelled(Notes notes) {
+  static void labelled(Block block) {
     if (FILE != null) {
       synchronized (FILE) {
         FILE.awaitRoom();
-        label(FILE, notes);
+        label(FILE, block.notes());
       }
     }
   }
 
-  private static void label(RecordingFile file, Notes notes) {
-    if (beginAbout(file, LABEL, notes)) {
+  private static void label(RecordingFile file, @Nullable Notes notes) {
+    if (notes != null && beginAbout(file, LABEL, notes)) {
       file.text(notes.scopeName()).text(notes.tag);
     }
   }

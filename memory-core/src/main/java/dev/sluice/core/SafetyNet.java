@@ -8,9 +8,8 @@ import java.lang.ref.PhantomReference;
 import java.lang.ref.ReferenceQueue;
 import java.lang.ref.WeakReference;
 import java.util.ArrayList;
-import java.util.HashSet;
 import java.util.List;
-import java.util.Set;
+import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -33,16 +32,7 @@ final class SafetyNet {
   /** Prompted collections take at most one part in this many of the run time. */
   private static final int TIME_SHARE = 20;
 
-  private static final int MOST_KEPT = 1000;
-
-  private static final int MOST_LOGGED_SITES = 100;
-
   private static final AtomicBoolean IS_REAPING = new AtomicBoolean();
-
-  // Guarded by the class's monitor.
-  private static final List<Leak> FOUND = new ArrayList<>();
-  private static final Set<List<StackTraceElement>> LOGGED_SITES = new HashSet<>();
-  private static long total;
 
   private static volatile long nextCollectionAt = System.nanoTime();
 
@@ -56,7 +46,7 @@ final class SafetyNet {
       return null;
     }
     if (site != null || !block.isPooled()) {
-      return new Watch.Listed(handle, allocator, block, bytes, null, site);
+      return new Watch.Listed(handle, allocator, block, bytes, site);
     }
     Watch watch = new Watch(handle, allocator, block);
     block.watch = watch;
@@ -69,18 +59,12 @@ final class SafetyNet {
     Throwable site = Sites.ifChosen(isLarge);
     return site == null && !isLarge
         ? null
-        : new Watch.Listed(holder, allocator, block, bytes, null, site);
-  }
-
-  /** Watches a handle in a scope, whatever its size. */
-  static Watch watchIn(Account account, CoreBuffer handle) {
-    Throwable site = Sites.ifChosen(true);
-    return new Watch.Listed(handle, handle.allocator, handle.block, handle.size(), account, site);
+        : new Watch.Listed(holder, allocator, block, bytes, site);
   }
 
   /** Starts the thread that waits for dropped handles, unless it runs. */
   static void start() {
-    if (IS_REAPING.compareAndSet(false, true)) {
+    if (!IS_REAPING.get() && IS_REAPING.compareAndSet(false, true)) {
       Workers.daemon("sluice-safety-net", SafetyNet::reapUntilStopped).start();
     }
   }
@@ -94,10 +78,13 @@ final class SafetyNet {
   private static void reapUntilStopped() {
     while (true) {
       try {
-        if (!(DROPPED.remove() instanceof Watch watch)) {
-          return;
+        switch (DROPPED.remove()) {
+          case Watch watch -> reap(watch);
+          case ScopeWatch watch -> reap(watch);
+          default -> {
+            return;
+          }
         }
-        reap(watch);
       } catch (InterruptedException e) {
         // A container's interrupt does not end the need for this thread; a shutdown does.
       } catch (RuntimeException | Error e) {
@@ -107,46 +94,54 @@ final class SafetyNet {
   }
 
   private static void reap(Watch watch) {
-    Block block;
-    Leak leak;
-    long number;
-    boolean isForeign;
-    boolean isNewSite;
-    // Under the monitor, so that a caller who finds a watch fired also finds its memory back.
-    synchronized (SafetyNet.class) {
-      block = watch.block;
-      if (block == null) {
-        return;
-      }
-      leak = watch.fire(block);
-      watch.allocator.leaks.incrementAndGet();
-      if (leak.isLease()) {
-        block.note().isLost = true;
-      } else if (block.askedBytes() < LEAST_WATCHED_BYTES && leak.scope().isEmpty()) {
-        watch.allocator.unwatchedLeakBytes.addAndGet(watch.unwatchedPeers() * block.askedBytes());
-      }
-      if (leak.site().isEmpty()) {
-        Sites.startRun();
-      }
-      if (Flight.isOn()) {
-        Flight.Dropped.emit(leak);
-      }
-      number = ++total;
-      isNewSite = LOGGED_SITES.size() < MOST_LOGGED_SITES && LOGGED_SITES.add(leak.site());
-      if (FOUND.size() < MOST_KEPT) {
-        FOUND.add(leak);
-      }
-      isForeign = !block.isPooled();
-      if (!leak.isLease() && !isForeign) { // A kernel may still hold a lease's address.
-        watch.allocator.drop(block, Block.OWNER);
-      }
-    }
-    if (!leak.isLease() && isForeign) {
-      watch.allocator.drop(block, Block.OWNER); // This may run the caller's release action.
-    }
+    reapWith(
+        later -> {
+          Block block = watch.block;
+          if (block == null) {
+            return;
+          }
+          Allocator allocator = watch.allocator;
+          Leak leak = watch.fire(block);
+          FoundLeaks.add(allocator, leak, later);
+          if (leak.isLease()) {
+            block.note().isLost = true; // It stays pinned, since a kernel may hold its address.
+            return;
+          }
+          if (block.askedBytes() < LEAST_WATCHED_BYTES) {
+            allocator.unwatchedLeakBytes.addAndGet(watch.unwatchedPeers() * block.askedBytes());
+          }
+          reclaim(block, () -> allocator.drop(block, Block.OWNER), later);
+        });
+  }
 
-    if (isNewSite || Long.bitCount(number) == 1) {
-      Log.leak(leak, number);
+  private static void reap(ScopeWatch watch) {
+    reapWith(
+        later -> {
+          for (Holdings.Remnant remnant : watch.holdings.close()) {
+            remnant.leaks().forEach(leak -> FoundLeaks.add(remnant.allocator(), leak, later));
+            reclaim(remnant.block(), remnant::drop, later);
+          }
+          watch.cancel();
+        });
+  }
+
+  /**
+   * Reaps under the monitor, so that a caller who finds a watch gone also finds its memory back.
+   * What may run a caller's code, a release action or a logger, is put off until after.
+   */
+  private static void reapWith(Consumer<Executor> reaper) {
+    List<Runnable> putOff = new ArrayList<>();
+    synchronized (SafetyNet.class) {
+      reaper.accept(putOff::add);
+    }
+    putOff.forEach(Runnable::run);
+  }
+
+  private static void reclaim(Block block, Runnable drop, Executor later) {
+    if (block.isPooled()) {
+      drop.run();
+    } else {
+      later.execute(drop);
     }
   }
 
@@ -174,6 +169,7 @@ final class SafetyNet {
       device.allocator.spiller.owned.forEach(spill -> check.accept(spill.block.watch));
     }
     fired.forEach(SafetyNet::reap);
+    ScopeWatch.OPEN.stream().filter(watch -> watch.refersTo(null)).forEach(SafetyNet::reap);
     synchronized (SafetyNet.class) {
       // The reaper may be in the middle of a watch that was no longer there to be listed.
       nextCollectionAt = start + TIME_SHARE * (System.nanoTime() - start);
@@ -183,10 +179,6 @@ final class SafetyNet {
 
   static List<Leak> findLeaks() {
     collect();
-    synchronized (SafetyNet.class) {
-      List<Leak> leaks = List.copyOf(FOUND);
-      FOUND.clear();
-      return leaks;
-    }
+    return FoundLeaks.take();
   }
 }

@@ -84,9 +84,9 @@ final class Sites {
     mask = openTrackers > 0 ? 0 : USUAL_MASK;
   }
 
-  /** The watches that one thread and its children have made, until their handles are closed. */
+  /** The handles and leases that one thread and its children have made, until they are closed. */
   static final class Tracker implements LeakTracker {
-    final Map<Watch, Supplier<Leak>> unclosed = new ConcurrentHashMap<>();
+    final Map<Object, Supplier<Leak>> unclosed = new ConcurrentHashMap<>();
 
     private final @Nullable Tracker outer = tracker();
     private final AtomicBoolean isClosed = new AtomicBoolean();

@@ -51,21 +51,15 @@ class Watch extends PhantomReference<Object> {
 
     private final long bytes;
     private final boolean isLease;
-    private final @Nullable Account account;
+
     private final @Nullable Throwable site;
     private final Sites.@Nullable Tracker tracker;
 
-    Listed(
-        Object handle,
-        Allocator allocator,
-        Block block,
-        long bytes,
-        @Nullable Account account,
-        @Nullable Throwable site) {
+    Listed(Object handle, Allocator allocator, Block block, long bytes, @Nullable Throwable site) {
       super(handle, allocator, block);
       this.bytes = bytes;
       this.isLease = handle instanceof Lease;
-      this.account = account;
+
       this.site = site;
       this.tracker = site == null ? null : Sites.tracker();
       if (tracker != null) {
@@ -94,21 +88,13 @@ class Watch extends PhantomReference<Object> {
     }
 
     private void stop() {
-      Block watched = block;
       block = null;
       list.remove(this);
-      if (watched != null && account != null) {
-        account.leave(watched);
-      }
     }
 
     private Leak describe() {
       return new Leak(
-          allocator.device.id(),
-          bytes,
-          isLease,
-          Optional.ofNullable(account).map(owner -> owner.name),
-          Sites.framesOf(site));
+          allocator.device.id(), bytes, isLease, Optional.empty(), Sites.framesOf(site));
     }
   }
 }

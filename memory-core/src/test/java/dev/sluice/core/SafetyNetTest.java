@@ -172,4 +172,30 @@ class SafetyNetTest {
           .noneMatch(name -> name.equals(CoreScope.class.getName()));
     }
   }
+
+  @Test
+  void aBufferKeepsItsDroppedScopeOpenAndATrackerStillListsItAfterwards() {
+    try (LeakTracker tracker = Sluice.trackLeaks()) {
+      Buffer[] holder = {Scope.open("dropped").child("child").allocate(device, 10)};
+      holder[0].slice(0, 3);
+      holder[0].slice(0, 4).close();
+      assertThat(Sluice.findLeaks()).isEmpty();
+      holder[0].fill((byte) 1);
+      holder[0] = null;
+      assertThat(Sluice.findLeaks()).extracting(Leak::bytes).containsExactly(10L, 3L);
+      assertThat(tracker.unclosed()).extracting(Leak::bytes).containsExactlyInAnyOrder(10L, 3L);
+      assertThat(device.stats().liveBytes()).isZero();
+    }
+  }
+
+  @Test
+  void aTrackerForgetsWhatAScopeHasClosed() {
+    try (LeakTracker tracker = Sluice.trackLeaks()) {
+      try (Scope scope = Scope.open("scope")) {
+        scope.allocate(device, 10).retain();
+        assertThat(tracker.unclosed()).hasSize(2);
+      }
+      assertThat(tracker.unclosed()).isEmpty();
+    }
+  }
 }

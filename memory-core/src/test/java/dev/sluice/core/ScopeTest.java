@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
 
 import dev.sluice.Buffer;
 import dev.sluice.Device;
@@ -13,10 +14,21 @@ import dev.sluice.Lease;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Scope;
+import dev.sluice.ScopeStats;
 import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.lang.ref.WeakReference;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.SplittableRandom;
 import java.util.concurrent.CountDownLatch;
+import java.util.function.Predicate;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class ScopeTest {
   private final Device device = new PaperDriver(true).open();
@@ -133,14 +145,121 @@ class ScopeTest {
   }
 
   @Test
-  void aBufferThatIsHandedOnDuringACloseStaysOpen() {
+  void aScopeClosesAllItsBuffersBeforeAnyReleaseActionRuns() {
     try (Scope next = Scope.open("next")) {
       Scope closing = Scope.open("closing");
-      Buffer buffer = closing.allocate(device, 100);
-      closing.take(Buffer.wrap(Arena.ofAuto().allocate(8), () -> next.take(buffer)));
+      Buffer buffer = closing.child("child").allocate(device, 100);
+      List<Throwable> refusals = new ArrayList<>();
+      closing.take(
+          Buffer.wrap(
+              Arena.ofAuto().allocate(8),
+              () -> refusals.add(catchThrowable(() -> next.take(buffer)))));
       closing.close();
-      assertThat(next.liveBytes()).isEqualTo(100);
+      assertThat(refusals).singleElement().isInstanceOf(IllegalStateException.class);
+      assertThat(next.liveBytes()).isZero();
     }
+  }
+
+  @Test
+  void aHandleOfAClosedScopeCannotReachOrFreeTheNextTenant() {
+    Scope scope = Scope.open("scope");
+    Buffer stale = scope.allocate(device, 100);
+    scope.close();
+    try (Buffer tenant = device.allocate(100)) {
+      assertThat(CoreBuffer.of(tenant).block).isSameAs(CoreBuffer.of(stale).block);
+      assertThatIllegalStateException().isThrownBy(stale::lease);
+      assertThatIllegalStateException().isThrownBy(() -> scope.release(stale));
+      stale.close();
+      scope.close();
+      assertThat(device.stats().liveBytes()).isEqualTo(100);
+    }
+  }
+
+  @Test
+  void aLongLivedScopeLetsGoOfWhatWasClosed() {
+    try (Scope scope = Scope.open("server")) {
+      MemorySegment memory = Arena.ofAuto().allocate(8);
+      WeakReference<MemorySegment> wrapped = new WeakReference<>(memory);
+      Buffer first = scope.take(Buffer.wrap(memory, () -> {}));
+      IntStream.range(0, 10).forEach(_ -> scope.allocate(device, 1));
+      first.close();
+      first = null;
+      memory = null;
+      System.gc();
+      assertThat(wrapped.get()).isNull();
+    }
+  }
+
+  /** A handle, and what the model knows of it. */
+  private static final class Held {
+    final Buffer buffer;
+    final long blockBytes;
+    Scope scope;
+
+    Held(Buffer buffer, long blockBytes, Scope scope) {
+      this.buffer = buffer;
+      this.blockBytes = blockBytes;
+      this.scope = scope;
+    }
+
+    boolean isWithin(Scope outer) {
+      return scope != null && (scope.name() + "/").startsWith(outer.name() + "/");
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(longs = {1, 2, 3})
+  void randomHandOversMatchAPlainModel(long seed) {
+    SplittableRandom random = new SplittableRandom(seed);
+    List<Scope> scopes = new ArrayList<>();
+    List<Held> open = new ArrayList<>();
+    for (int step = 1; step <= 2000; step++) {
+      if (scopes.size() < 2) {
+        scopes.add(Scope.open("s" + step));
+      }
+      Scope scope = scopes.get(random.nextInt(scopes.size()));
+      Held held = open.isEmpty() ? null : open.get(random.nextInt(open.size()));
+      int choice = held == null ? 0 : random.nextInt(40);
+      if (choice < 12) {
+        // Each block has a size of its own, which stands for it in the model.
+        open.add(new Held(scope.allocate(device, step), step, scope));
+      } else if (choice < 16) {
+        open.add(new Held(held.buffer.retain(), held.blockBytes, held.scope));
+      } else if (choice < 22) {
+        scope.take(held.buffer);
+        held.scope = scope;
+      } else if (choice < 23 && held.scope != null) {
+        held.scope.release(held.buffer);
+        held.scope = null;
+      } else if (choice < 24) {
+        held.buffer.tag("tagged");
+      } else if (choice < 37) {
+        held.buffer.close();
+        open.remove(held);
+      } else if (choice < 39) {
+        scopes.add(scope.child("c" + step));
+      } else {
+        scope.close();
+        for (Held closed : open.stream().filter(one -> one.isWithin(scope)).toList()) {
+          assertThatIllegalStateException().isThrownBy(closed.buffer::retain);
+          open.remove(closed);
+        }
+        scopes.removeIf(one -> (one.name() + "/").startsWith(scope.name() + "/"));
+      }
+      assertThat(device.stats().liveBytes()).isEqualTo(blocksOf(open, _ -> true).sum());
+      for (Scope each : scopes) {
+        ScopeStats stats = each.stats();
+        assertThat(stats.liveBytes()).isEqualTo(blocksOf(open, one -> one.isWithin(each)).sum());
+        assertThat(stats.allocations() - stats.frees())
+            .isEqualTo(blocksOf(open, one -> one.isWithin(each)).count());
+      }
+    }
+    scopes.forEach(Scope::close);
+    open.stream().filter(one -> one.scope == null).forEach(one -> one.buffer.close());
+  }
+
+  private static LongStream blocksOf(List<Held> handles, Predicate<Held> isWanted) {
+    return handles.stream().filter(isWanted).mapToLong(held -> held.blockBytes).distinct();
   }
 
   @Test

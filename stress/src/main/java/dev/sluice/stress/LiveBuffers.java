@@ -57,13 +57,17 @@ final class LiveBuffers {
   }
 
   static void inAScope(long count, Costs costs) {
+    Buffer[] buffers = new Buffer[(int) count];
+    HOST.trim();
     long heap = Vital.reachableHeapBytes();
     try (Scope scope = Scope.open("many")) {
-      costs.each("allocate", count, _ -> scope.allocate(HOST, BYTES));
+      costs.each("allocate", count, i -> buffers[i] = scope.allocate(HOST, BYTES));
       costs.put(HEAP_BYTES, (double) (Vital.reachableHeapBytes() - heap) / count);
       Costs.expect("the scope's liveBytes", scope.liveBytes(), count * BYTES);
       costs.each("the scope's stats", 200, _ -> scope.stats());
-      costs.whole("close the scope, a buffer", count, scope::close);
+      costs.each("allocate and close", 1_000_000, _ -> scope.allocate(HOST, BYTES).close());
+      costs.each("close the older half", count / 2, i -> buffers[i].close());
+      costs.whole("close the scope, a buffer", count / 2, scope::close);
     }
     checkEmpty();
   }

@@ -44,7 +44,7 @@ final class Scale {
   private static List<Load> loads() {
     List<Load> loads = new ArrayList<>();
     loads.add(new Load(10_000_000, "live buffers", LiveBuffers::ofOneSize));
-    loads.add(new Load(1_000_000, "buffers in a scope", LiveBuffers::inAScope));
+    loads.add(new Load(10_000_000, "buffers in a scope", LiveBuffers::inAScope));
     loads.add(new Load(100_000, "trimmed holes", LiveBuffers::betweenTrimmedHoles));
     loads.add(new Load(100 << 10, "MiB sparse file", SparseFile::run));
     loads.add(new Load(100_000, "virtual threads", VirtualThreads::run));

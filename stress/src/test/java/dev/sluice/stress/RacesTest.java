@@ -25,7 +25,7 @@ class RacesTest {
     Run run = stress("-iters", "1", "-time", "500");
 
     assertThat(run.status).as(run.output).isZero();
-    assertThat(run.output.lines().filter(line -> line.startsWith("PASSED"))).hasSize(7);
+    assertThat(run.output.lines().filter(line -> line.startsWith("PASSED"))).hasSize(8);
   }
 
   @Test

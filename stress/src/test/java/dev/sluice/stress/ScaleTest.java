@@ -19,6 +19,13 @@ class ScaleTest {
   }
 
   @Test
+  void soDoesOneInAScope() {
+    LiveBuffers.inAScope(300_000, costs);
+
+    assertThat(costs.of(LiveBuffers.HEAP_BYTES)).isBetween(32.0, 128.0);
+  }
+
+  @Test
   void mapsASparseFileOf100GiB() throws Exception {
     SparseFile.run(100 << 10, costs);
 

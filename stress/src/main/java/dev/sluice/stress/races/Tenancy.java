@@ -39,8 +39,12 @@ final class Tenancy {
   }
 
   void closeAndReuse() {
+    closeAndReuse(first::close);
+  }
+
+  void closeAndReuse(Runnable close) {
     awaitUse();
-    first.close();
+    close.run();
     next = HOST.allocate(first.size());
     next.fill(NEXT);
   }
