@@ -16,5 +16,5 @@ module dev.sluice {
       dev.sluice.vulkan,
       dev.sluice.weights;
 
-  uses dev.sluice.spi.Engine;
+  uses dev.sluice.internal.Engine;
 }

@@ -7,6 +7,6 @@ module dev.sluice.core {
 
   uses dev.sluice.spi.Backend;
 
-  provides dev.sluice.spi.Engine with
+  provides dev.sluice.internal.Engine with
       dev.sluice.core.CoreEngine;
 }

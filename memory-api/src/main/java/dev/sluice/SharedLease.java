@@ -1,6 +1,6 @@
 package dev.sluice;
 
-import dev.sluice.spi.Engine;
+import dev.sluice.internal.Engine;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 

@@ -1,7 +1,7 @@
 package dev.sluice;
 
+import dev.sluice.internal.Engine;
 import dev.sluice.internal.Settings;
-import dev.sluice.spi.Engine;
 import java.util.List;
 
 /** What concerns all pools at once. Thread-safe. */

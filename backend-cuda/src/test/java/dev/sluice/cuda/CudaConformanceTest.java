@@ -7,7 +7,7 @@ import static org.junit.jupiter.api.DynamicTest.dynamicTest;
 import dev.sluice.Device;
 import dev.sluice.Pool;
 import dev.sluice.Route;
-import dev.sluice.spi.Engine;
+import dev.sluice.spi.Driver;
 import dev.sluice.testkit.ConformanceTests;
 import java.util.List;
 import java.util.stream.Stream;
@@ -66,8 +66,8 @@ class CudaConformanceTest {
   @TestFactory
   Stream<DynamicTest> withoutPeerAccess() {
     var drivers = new CudaBackend().open();
-    Device first = Engine.get().open(Pool.CUDA, "lone-cuda:0", drivers.get(0));
-    Device second = Engine.get().open(Pool.CUDA, "lone-cuda:1", drivers.get(1));
+    Device first = Driver.open(Pool.CUDA, "lone-cuda:0", drivers.get(0));
+    Device second = Driver.open(Pool.CUDA, "lone-cuda:1", drivers.get(1));
     // A device keeps the first answer that it gets about a peer.
     Simulator.withoutPeerAccess(
         () ->

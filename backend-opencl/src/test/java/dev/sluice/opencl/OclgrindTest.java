@@ -5,7 +5,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.sluice.Device;
 import dev.sluice.Pool;
 import dev.sluice.spi.Driver;
-import dev.sluice.spi.Engine;
 import dev.sluice.spi.QueueDriver;
 import dev.sluice.testkit.Conformance;
 import dev.sluice.testkit.QueueConformance;
@@ -22,8 +21,7 @@ class OclgrindTest {
     static void main() {
       Driver oclgrind = new OpenClBackend().open().getFirst();
       Device device =
-          Engine.get()
-              .open(Pool.OPENCL, "opencl:0", OneCallAtATime.wrap(QueueDriver.class, oclgrind));
+          Driver.open(Pool.OPENCL, "opencl:0", OneCallAtATime.wrap(QueueDriver.class, oclgrind));
       for (Conformance.Case c : Conformance.cases(List.of(Pool.HOST.device(0), device))) {
         c.run();
       }

@@ -7,7 +7,7 @@ import dev.sluice.Device;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Route;
-import dev.sluice.spi.Engine;
+import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
 import dev.sluice.testkit.ConformanceTests;
 import dev.sluice.testkit.internal.TestDrivers;
@@ -35,8 +35,8 @@ class OpenClPoolTest {
   @Test
   void twoDevicesAreOnePassApartOnlyIfTheCpuAddressesThem() {
     List<QueueDriver> drivers = Pocl.drivers();
-    Device first = Engine.get().open(Pool.OPENCL, "pocl:0", drivers.get(0));
-    Device second = Engine.get().open(Pool.OPENCL, "pocl:1", drivers.get(1));
+    Device first = Driver.open(Pool.OPENCL, "pocl:0", drivers.get(0));
+    Device second = Driver.open(Pool.OPENCL, "pocl:1", drivers.get(1));
 
     assertThat(first.routeTo(second).kind())
         .isEqualTo(Pocl.DISCRETE ? Route.Kind.STAGED : Route.Kind.DIRECT);

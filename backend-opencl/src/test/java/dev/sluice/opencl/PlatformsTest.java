@@ -13,7 +13,6 @@ import dev.sluice.Pool;
 import dev.sluice.WorkQueue;
 import dev.sluice.opencl.Interposer.Call;
 import dev.sluice.spi.Driver;
-import dev.sluice.spi.Engine;
 import dev.sluice.spi.QueueDriver;
 import java.nio.file.Path;
 import java.util.List;
@@ -39,8 +38,7 @@ class PlatformsTest {
                   .findAny()
                   .orElseThrow();
       Device oclgrind =
-          Engine.get()
-              .open(Pool.OPENCL, "oclgrind:0", OneCallAtATime.wrap(QueueDriver.class, simulator));
+          Driver.open(Pool.OPENCL, "oclgrind:0", OneCallAtATime.wrap(QueueDriver.class, simulator));
       Device pocl = Pocl.newDevice();
       byte[] data = Contents.random(100_000);
 

@@ -5,7 +5,6 @@ import dev.sluice.Pool;
 import dev.sluice.PoolUnavailableException;
 import dev.sluice.internal.Settings;
 import dev.sluice.spi.Driver;
-import dev.sluice.spi.Engine;
 import dev.sluice.spi.QueueDriver;
 import dev.sluice.testkit.internal.TestDrivers;
 import java.util.List;
@@ -41,7 +40,7 @@ final class Pocl {
 
   /** Returns the first device, with a context and a pool that no other test has used. */
   static Device newDevice() {
-    return Engine.get().open(Pool.OPENCL, "pocl:0", drivers().getFirst());
+    return Driver.open(Pool.OPENCL, "pocl:0", drivers().getFirst());
   }
 
   /** Likewise, as a discrete GPU of OpenCL 2.0 with fine-grained SVM, or of 1.2 without. */
@@ -61,7 +60,7 @@ final class Pocl {
             real.totalBytes(),
             real.maxAllocationBytes(),
             real.baseAlignment());
-    return Engine.get().open(Pool.OPENCL, "pocl:0", new OpenClDriver(older, false));
+    return Driver.open(Pool.OPENCL, "pocl:0", new OpenClDriver(older, false));
   }
 
   static Interposer interpose() {

@@ -7,7 +7,6 @@ import dev.sluice.Device;
 import dev.sluice.Pool;
 import dev.sluice.PoolUnavailableException;
 import dev.sluice.spi.Driver;
-import dev.sluice.spi.Engine;
 import dev.sluice.spi.QueueDriver;
 import dev.sluice.testkit.internal.TestDrivers;
 import java.io.File;
@@ -55,7 +54,7 @@ final class Lavapipe implements BeforeEachCallback, AfterEachCallback, Invocatio
   }
 
   static Device open(Driver driver) {
-    return Engine.get().open(Pool.VULKAN, "vulkan:test", driver);
+    return Driver.open(Pool.VULKAN, "vulkan:test", driver);
   }
 
   static void complain(String message) {

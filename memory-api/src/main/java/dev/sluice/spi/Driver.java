@@ -1,5 +1,8 @@
 package dev.sluice.spi;
 
+import dev.sluice.AdoptedDevice;
+import dev.sluice.Pool;
+import dev.sluice.internal.Engine;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -8,6 +11,14 @@ import org.jspecify.annotations.Nullable;
  * or both. Thread-safe.
  */
 public interface Driver {
+  /**
+   * Puts a new device, which no pool lists, on top of a driver. The caller must close it, which
+   * closes the driver.
+   */
+  static AdoptedDevice open(Pool pool, String id, Driver driver) {
+    return Engine.get().open(pool, id, driver);
+  }
+
   /** Returns what the device is and can do: the same on every call. */
   DeviceInfo info();
 

@@ -356,10 +356,6 @@ final class Allocator {
     backing.release();
   }
 
-  void addLive(long bytes) {
-    cache.addLive(bytes);
-  }
-
   /** Returns the bytes that no trimming can give back. */
   long usedBytes() {
     return heap.usedBytes() + foreignBytes.get();
@@ -376,14 +372,10 @@ final class Allocator {
         : device.gate;
   }
 
-  void flushCaches() {
-    cache.flush();
-  }
-
   /** Brings every closed block back to the heap. */
   void settle() {
     // A release action that allocates or trims would otherwise wait for its own transfer.
-    if (!Workers.isCurrent()) {
+    if (!Workers.onWorker()) {
       List.copyOf(releases).forEach(Waits::await);
       if (pending.get() > 0) {
         heap.queuesWithShelves().forEach(CoreQueue::awaitMarks);

@@ -6,6 +6,7 @@ import static java.util.Objects.requireNonNull;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Staging;
+import dev.sluice.internal.Settings;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
@@ -14,6 +15,7 @@ import java.util.Map;
 import java.util.NavigableSet;
 import java.util.TreeSet;
 import java.util.function.BooleanSupplier;
+import java.util.function.LongUnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -29,6 +31,7 @@ final class Compactor {
   private final Allocator allocator;
   private final Heap heap;
   private final Reservoir reservoir;
+  private final LongUnaryOperator mostMoved = Settings.amount("sluice.compaction.max", "100%");
 
   /** How many more bytes one compaction may move. */
   static final class Budget {
@@ -49,6 +52,11 @@ final class Compactor {
     this.allocator = allocator;
     this.heap = allocator.heap;
     this.reservoir = allocator.reservoir;
+  }
+
+  /** Returns the budget for a compaction that no caller has asked for. */
+  Budget ownBudget() {
+    return new Budget(mostMoved.applyAsLong(allocator.device.totalBytes()));
   }
 
   synchronized void compact(Budget budget) {

@@ -55,8 +55,7 @@ final class Copies {
     MemorySegment.copy(
         bytes, source.offset + from.start, into, target.offset + to.start, from.size);
     long nanos = isTimed ? RouteCounts.SAMPLE * (System.nanoTime() - began) : 0;
-    RouteCounts.count(
-        source.backing.device, target.backing.device, Route.Kind.DIRECT, from.size, nanos);
+    source.backing.device.routes.count(target.backing.device, Route.Kind.DIRECT, from.size, nanos);
     return true;
   }
 

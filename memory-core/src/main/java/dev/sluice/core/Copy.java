@@ -91,10 +91,11 @@ final class Copy implements Work {
     if (hasStarted) {
       long bytes = Regions.bytesOf(regions);
       Route.Kind kind = way instanceof Way.Staged ? Route.Kind.STAGED : Route.Kind.DIRECT;
-      RouteCounts.count(
-          from.backing().device, to.backing().device, kind, bytes, System.nanoTime() - startNanos);
+      CoreDevice source = from.backing().device;
+      CoreDevice target = to.backing().device;
+      source.routes.count(target, kind, bytes, System.nanoTime() - startNanos);
       if (event != null) {
-        event.finish(from.backing().device, to.backing().device, way, bytes);
+        event.finish(source, target, way, bytes);
       }
     }
   }

@@ -56,10 +56,7 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
   final Allocator allocator;
   final CaptureGate gate;
 
-  // By the id of the target.
-  final Map<String, RouteCounts> directTraffic = new ConcurrentHashMap<>();
-  final Map<String, RouteCounts> stagedTraffic = new ConcurrentHashMap<>();
-  @Nullable RouteCounts lastRoute;
+  final RouteCounts routes = new RouteCounts(this);
 
   /** Whether only its opener knows of it, so that it gets no MXBean. */
   final boolean isPrivate;
@@ -349,7 +346,7 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
   @Override
   public void setLimit(long reservedBytes) {
     checkNotNegative("a limit", reservedBytes);
-    allocator.flushCaches();
+    allocator.cache.flush();
     allocator.reservoir.setLimit(reservedBytes);
     Recorder.reserved(this);
     allocator.trimNativePool(reservedBytes);

@@ -12,9 +12,9 @@ import dev.sluice.Overrun;
 import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.SharedLease;
+import dev.sluice.internal.Engine;
 import dev.sluice.internal.Settings;
 import dev.sluice.spi.Driver;
-import dev.sluice.spi.Engine;
 import dev.sluice.spi.FileChunk;
 import dev.sluice.spi.FileDriver;
 import java.io.IOException;
@@ -43,7 +43,8 @@ public final class CoreEngine implements Engine {
 
   @Override
   public AdoptedDevice open(Pool pool, String id, Driver driver) {
-    return new CoreAdoptedDevice(pool, id, driver, true);
+    return new CoreAdoptedDevice(
+        requireNonNull(pool, "pool"), requireNonNull(id, "id"), driver, true);
   }
 
   @Override
@@ -149,7 +150,7 @@ public final class CoreEngine implements Engine {
 
   @Override
   public synchronized void shutdown() {
-    if (Workers.ownsCurrent()) {
+    if (Workers.onOwnThread()) {
       throw new IllegalStateException(
           "a callback on one of Sluice's threads cannot shut Sluice down");
     }

@@ -151,7 +151,7 @@ final class Growth {
         sweep(block, range);
         throw e;
       }
-      allocator.addLive(bytes);
+      allocator.cache.addLive(bytes);
       recharge(block, 0); // Only now is it a peak.
       synchronized (this) {
         fresh.forEach(usable::add);
@@ -191,7 +191,7 @@ final class Growth {
     synchronized (this) {
       draining.remove(range);
     }
-    allocator.addLive(-bytes);
+    allocator.cache.addLive(-bytes);
     recharge(block, -bytes);
     sweep(block, range);
     Recorder.resized(allocator, block);

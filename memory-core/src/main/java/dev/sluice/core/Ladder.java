@@ -3,14 +3,12 @@ package dev.sluice.core;
 import dev.sluice.Buffer;
 import dev.sluice.DeviceException;
 import dev.sluice.OutOfPoolMemoryException;
-import dev.sluice.internal.Settings;
 import dev.sluice.internal.Sizes;
 import java.io.UncheckedIOException;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
-import java.util.function.LongUnaryOperator;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -33,7 +31,6 @@ final class Ladder {
   }
 
   private final Allocator allocator;
-  private final LongUnaryOperator mostMoved = Settings.amount("sluice.compaction.max", "100%");
 
   /** The device's count of leaks after the last climb whose collection found none. */
   private volatile long leaksAtVainCollection;
@@ -102,7 +99,7 @@ final class Ladder {
       this.bytes = bytes;
       this.refusal = refusal;
       this.attempt = attempt;
-      this.budget = new Compactor.Budget(mostMoved.applyAsLong(allocator.device.totalBytes()));
+      this.budget = allocator.compactor.ownBudget();
     }
 
     void run(Reach reach) {
@@ -146,7 +143,7 @@ final class Ladder {
     private boolean succeeds() {
       try {
         if (result == null) {
-          allocator.flushCaches();
+          allocator.cache.flush();
           result = attempt.get();
         }
       } catch (OutOfPoolMemoryException again) {

@@ -48,7 +48,7 @@ final class PressureWatch {
   private final LongUnaryOperator threshold = Settings.amount("sluice.pressure.threshold", "85%");
   private final LongUnaryOperator mostStranded =
       Settings.amount("sluice.fragmentation.threshold", "30%");
-  private final LongUnaryOperator mostMoved = Settings.amount("sluice.compaction.max", "100%");
+
   private final long windowNanos =
       TimeUnit.NANOSECONDS.convert(Settings.time("sluice.idle.time", "30s")) / IDLE_WINDOWS;
 
@@ -155,7 +155,7 @@ final class PressureWatch {
     collectEarly();
     if (allocator.reservoir.reserved.get() > thresholdBytes()) {
       long recentPeak = Arrays.stream(tickPeaks).max().orElseThrow();
-      allocator.flushCaches();
+      allocator.cache.flush();
       allocator.reservoir.shed(withSlack(recentPeak));
       compactIfFragmented(recentPeak);
     }
@@ -178,7 +178,7 @@ final class PressureWatch {
       windowPeaks[0] = 0;
       windowStart = System.nanoTime();
       // Sizes that are in use come back to the caches at once, and count in the next window.
-      allocator.flushCaches();
+      allocator.cache.flush();
       allocator.heap.takePeak();
       allocator.reservoir.shed(needed == 0 ? 0 : Math.max(withSlack(needed), needed + LEAST_SLACK));
     }
@@ -191,8 +191,7 @@ final class PressureWatch {
     if (reserved - recentPeak > mostStranded.applyAsLong(reserved)
         && used != usedAtLastCompaction) {
       usedAtLastCompaction = used;
-      allocator.compactor.compact(
-          new Compactor.Budget(mostMoved.applyAsLong(allocator.device.totalBytes())));
+      allocator.compactor.compact(allocator.compactor.ownBudget());
     }
   }
 

@@ -6,60 +6,57 @@ import java.time.Duration;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.LongAdder;
-import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
-/** The finished copies from one device to another by one kind of route. Thread-safe. */
+/** The finished copies from one device, by target and kind of route. Thread-safe. */
 final class RouteCounts {
   /** Reading the clock twice takes as long as a small copy, so one in this many stands for all. */
   static final int SAMPLE = 16;
 
-  private final String target;
-  private final Route.Kind kind;
-  private final LongAdder copies = new LongAdder();
-  private final LongAdder bytes = new LongAdder();
-  private final LongAdder nanos = new LongAdder();
+  private record Key(String target, Route.Kind kind) {}
 
-  private RouteCounts(String target, Route.Kind kind) {
-    this.target = target;
-    this.kind = kind;
-  }
-
-  private static RouteCounts between(CoreDevice from, CoreDevice to, Route.Kind kind) {
-    Map<String, RouteCounts> byTarget =
-        kind == Route.Kind.DIRECT ? from.directTraffic : from.stagedTraffic;
-    RouteCounts known = byTarget.get(to.id());
-    return known != null
-        ? known
-        : byTarget.computeIfAbsent(to.id(), id -> new RouteCounts(id, kind));
-  }
-
-  static void count(CoreDevice from, CoreDevice to, Route.Kind kind, long size, long time) {
-    // A racy cache of final fields, which saves a run of small copies the lookup.
-    RouteCounts counts = from.lastRoute;
-    if (counts == null || counts.kind != kind || !counts.target.equals(to.id())) {
-      counts = between(from, to, kind);
-      from.lastRoute = counts;
+  private record Sums(Key key, LongAdder copies, LongAdder bytes, LongAdder nanos) {
+    Sums(Key key) {
+      this(key, new LongAdder(), new LongAdder(), new LongAdder());
     }
-    counts.copies.increment();
-    counts.bytes.add(size);
-    if (time > 0) {
-      counts.nanos.add(time);
+
+    PoolStats.Traffic snapshot() {
+      return new PoolStats.Traffic(
+          key.target, key.kind, copies.sum(), bytes.sum(), Duration.ofNanos(nanos.sum()));
     }
-    Recorder.copied(from, to, kind, size, time);
   }
 
-  static List<PoolStats.Traffic> snapshot(CoreDevice from) {
-    return Stream.concat(from.directTraffic.values().stream(), from.stagedTraffic.values().stream())
-        .map(
-            one ->
-                new PoolStats.Traffic(
-                    one.target,
-                    one.kind,
-                    one.copies.sum(),
-                    one.bytes.sum(),
-                    Duration.ofNanos(one.nanos.sum())))
-        .sorted(Comparator.comparing(PoolStats.Traffic::target))
+  private final CoreDevice source;
+  private final Map<Key, Sums> all = new ConcurrentHashMap<>();
+
+  /** A racy cache of final fields, which saves a run of small copies the lookup. */
+  private @Nullable Sums last;
+
+  RouteCounts(CoreDevice source) {
+    this.source = source;
+  }
+
+  void count(CoreDevice target, Route.Kind kind, long bytes, long nanos) {
+    Sums sums = last;
+    if (sums == null || sums.key.kind != kind || !sums.key.target.equals(target.id())) {
+      sums = all.computeIfAbsent(new Key(target.id(), kind), Sums::new);
+      last = sums;
+    }
+    sums.copies.increment();
+    sums.bytes.add(bytes);
+    if (nanos > 0) {
+      sums.nanos.add(nanos);
+    }
+    Recorder.copied(source, target, kind, bytes, nanos);
+  }
+
+  List<PoolStats.Traffic> snapshot() {
+    return all.values().stream()
+        .map(Sums::snapshot)
+        .sorted(
+            Comparator.comparing(PoolStats.Traffic::target).thenComparing(PoolStats.Traffic::kind))
         .toList();
   }
 }

@@ -163,7 +163,7 @@ final class Spill {
     Holder fresh = needsHolder ? new Holder(occupied.spiller.allocateBelow(bytes), 0) : null;
     boolean isMoving = false;
     try {
-      isMoving = block.tryBeginMove(!Workers.isCurrent());
+      isMoving = block.tryBeginMove(!Workers.onWorker());
       if (!isMoving || block.spill() != this || !liesOn(occupied)) {
         return false;
       }
@@ -212,7 +212,7 @@ final class Spill {
         isSpilled = true;
         home.spiller.remove(this);
         home.heap.detach(block);
-        home.addLive(-bytes);
+        home.cache.addLive(-bytes);
         home.spiller.spilled.add(bytes);
         isFirstMove = true;
       }
@@ -291,7 +291,7 @@ final class Spill {
       }
     }
     Recorder.moved(block);
-    home.addLive(bytes);
+    home.cache.addLive(bytes);
     home.spiller.spilled.add(-bytes);
     release(unwanted);
     noteUse();

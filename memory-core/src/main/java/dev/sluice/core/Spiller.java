@@ -70,7 +70,7 @@ final class Spiller {
    */
   void evictUntil(LongPredicate isEnough, boolean waitsForPins) {
     // The evicting thread may be waiting for an operation that needs this worker.
-    if (Workers.isCurrent()) {
+    if (Workers.onWorker()) {
       evict(isEnough, waitsForPins);
       return;
     }
@@ -86,7 +86,7 @@ final class Spiller {
 
   @SuppressWarnings("LockNotBeforeTry") // It only waits in line.
   void awaitTurn() {
-    if (!Workers.isCurrent()) {
+    if (!Workers.onWorker()) {
       turn.lock();
       turn.unlock();
     }
@@ -94,7 +94,7 @@ final class Spiller {
 
   private void evict(LongPredicate isEnough, boolean waitsForPins) {
     for (int patience = waitsForPins ? PATIENCE : 1; patience > 0; ) {
-      boolean isBusy = movesInFlight.get() > 0 && !Workers.isCurrent();
+      boolean isBusy = movesInFlight.get() > 0 && !Workers.onWorker();
       long evicted = evictOne();
       if (isEnough.test(evicted)
           || (evicted == 0 && count() == 0 && !isBusy && movesInFlight.get() == 0)) {

@@ -74,6 +74,6 @@ record Stats(
         reservoir.driverReleases.get(),
         allocator.leaks.get(),
         counts.sizeClasses(),
-        RouteCounts.snapshot(allocator.device));
+        allocator.device.routes.snapshot());
   }
 }

@@ -111,13 +111,14 @@ final class Workers {
   }
 
   /** Returns whether the caller runs on any of core's threads. */
-  static boolean ownsCurrent() {
+  static boolean onOwnThread() {
     synchronized (STARTED) {
       return STARTED.contains(Thread.currentThread());
     }
   }
 
-  static boolean isCurrent() {
+  /** Returns whether the caller runs on a thread that must not wait for an operation. */
+  static boolean onWorker() {
     return Thread.currentThread() instanceof Worker;
   }
 }

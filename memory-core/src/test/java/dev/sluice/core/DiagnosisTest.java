@@ -21,6 +21,7 @@ import dev.sluice.Scope;
 import dev.sluice.Sluice;
 import dev.sluice.WorkQueue;
 import dev.sluice.spi.DeviceInfo;
+import dev.sluice.spi.Driver;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
@@ -275,7 +276,7 @@ class DiagnosisTest {
             return paper.allocate(bytes);
           }
         };
-    Device device = dev.sluice.spi.Engine.get().open(Pool.OPENCL, "picky:0", picky);
+    Device device = Driver.open(Pool.OPENCL, "picky:0", picky);
     assertCause(() -> device.allocate(2 * GIB), Cause.TOO_LARGE);
     assertThat(refusal(() -> device.allocate(2 * GIB)))
         .hasMessageContainingAll("2 GiB", "INVALID_BUFFER_SIZE", "capacity 8 GiB");

@@ -10,7 +10,7 @@ import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.DeviceFence;
 import dev.sluice.spi.DeviceInfo;
-import dev.sluice.spi.Engine;
+import dev.sluice.spi.Driver;
 import dev.sluice.spi.HostRegistrar;
 import dev.sluice.spi.MemoryExchange;
 import dev.sluice.spi.QueueDriver;
@@ -61,7 +61,7 @@ final class LateDriver implements QueueDriver {
   }
 
   Device open() {
-    return Engine.get().open(Pool.VULKAN, "late:0", this);
+    return Driver.open(Pool.VULKAN, "late:0", this);
   }
 
   /** Stops all queued work until the result is closed. */

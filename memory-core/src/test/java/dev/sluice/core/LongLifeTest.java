@@ -10,7 +10,7 @@ import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.Sluice;
 import dev.sluice.WorkQueue;
-import dev.sluice.spi.Engine;
+import dev.sluice.spi.Driver;
 import java.lang.management.GarbageCollectorMXBean;
 import java.lang.management.ManagementFactory;
 import java.time.Duration;
@@ -26,7 +26,7 @@ class LongLifeTest {
 
   @Test
   void aClosedQueueKeepsNoThread() throws InterruptedException {
-    Device device = Engine.get().open(Pool.CUDA, "brief:0", new LateDriver());
+    Device device = Driver.open(Pool.CUDA, "brief:0", new LateDriver());
     List<Thread> watchers;
     try (WorkQueue queue = device.createQueue()) {
       queue.fence().await();

@@ -16,7 +16,7 @@ import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.DeviceFence;
 import dev.sluice.spi.DeviceInfo;
-import dev.sluice.spi.Engine;
+import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
 import dev.sluice.spi.SparseChunk;
 import java.lang.foreign.MemorySegment;
@@ -43,7 +43,7 @@ final class PaperDriver implements QueueDriver {
   }
 
   Device open() {
-    return Engine.get().open(Pool.CUDA, "paper:0", this);
+    return Driver.open(Pool.CUDA, "paper:0", this);
   }
 
   /** Returns a buffer's address, having checked that there is memory behind all of it. */

@@ -9,7 +9,7 @@ import dev.sluice.Lease;
 import dev.sluice.Pool;
 import dev.sluice.Subscription;
 import dev.sluice.WorkQueue;
-import dev.sluice.spi.Engine;
+import dev.sluice.spi.Driver;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
@@ -53,7 +53,7 @@ public final class FakeGpu implements AutoCloseable {
   private FakeGpu(long bytes, Set<Option> options) {
     String id = "fake:" + OPENED.getAndIncrement();
     this.driver = new FakeDriver(id, bytes, options);
-    this.device = Engine.get().open(Pool.OPENCL, id, driver);
+    this.device = Driver.open(Pool.OPENCL, id, driver);
   }
 
   /**

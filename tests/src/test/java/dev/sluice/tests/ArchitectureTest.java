@@ -16,7 +16,7 @@ import dev.sluice.Buffer;
 import dev.sluice.PoolStats;
 import dev.sluice.Route;
 import dev.sluice.Scope;
-import dev.sluice.spi.Engine;
+import dev.sluice.internal.Engine;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Objects;
@@ -57,7 +57,7 @@ class ArchitectureTest {
           """
       dev.sluice             | dev.sluice.spi dev.sluice.internal
       dev.sluice.spi         | dev.sluice.internal
-      dev.sluice.internal    |
+      dev.sluice.internal    | dev.sluice.spi
       dev.sluice.core        | dev.sluice.spi dev.sluice.internal jdk.jfr javax.management
       dev.sluice.host        | dev.sluice.spi dev.sluice.internal com.sun.management
       dev.sluice.disk        | dev.sluice.spi dev.sluice.internal

@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import dev.sluice.Buffer;
 import dev.sluice.Device;
 import dev.sluice.Pool;
-import dev.sluice.spi.Engine;
+import dev.sluice.spi.Driver;
 import dev.sluice.testkit.Conformance;
 import dev.sluice.testkit.ConformanceTests;
 import dev.sluice.testkit.QueueConformance;
@@ -84,7 +84,7 @@ class BrokenDriverTest {
   }
 
   private static Device deviceWith(Flaw flaw) {
-    return Engine.get().open(Pool.OPENCL, "flawed:0", new FlawedDriver(flaw));
+    return Driver.open(Pool.OPENCL, "flawed:0", new FlawedDriver(flaw));
   }
 
   private static Conformance.Case caseOf(Device device, String claim) {

@@ -1,4 +1,4 @@
-package dev.sluice.spi;
+package dev.sluice.internal;
 
 import dev.sluice.AdoptedDevice;
 import dev.sluice.Buffer;
@@ -12,13 +12,14 @@ import dev.sluice.PoolUnavailableException;
 import dev.sluice.Scope;
 import dev.sluice.SharedLease;
 import dev.sluice.Sluice;
+import dev.sluice.spi.Driver;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Set;
 
-/** Core, as the API's static methods and a backend's tests reach it. Thread-safe. */
+/** Core, as the API's static methods reach it. Thread-safe. */
 public interface Engine {
   /**
    * Returns the one engine.
@@ -36,7 +37,7 @@ public interface Engine {
    */
   List<Device> devices(Pool pool);
 
-  /** Puts a new device, which no pool lists, on top of a driver. Closing it closes the driver. */
+  /** Implements {@link Driver#open}. */
   AdoptedDevice open(Pool pool, String id, Driver driver);
 
   /** Implements {@link Buffer#map(Path, MapOption...)}. */
