@@ -113,6 +113,7 @@ public interface Device {
 
   /**
    * Adopts memory that the caller already has on this GPU, as {@link Buffer#wrap} does on the host.
+   * Wrap a range once and slice it: Sluice cannot see that two wrapped ranges overlap.
    *
    * @param handle what {@link Lease#handle} would give for it
    * @param offset where the bytes start in the handle

@@ -45,11 +45,13 @@ final class VulkanDriver implements QueueDriver {
 
   private final PhysicalDevice physical;
   private final Memory main;
+  private final Exporter exporter;
   private @Nullable LogicalDevice logical; // Guarded by this.
 
   VulkanDriver(PhysicalDevice physical, @Nullable LogicalDevice adopted) {
     this.physical = physical;
     this.main = new Memory(physical.main);
+    this.exporter = new Exporter(physical);
     this.logical = adopted;
   }
 
@@ -90,7 +92,7 @@ final class VulkanDriver implements QueueDriver {
 
   @Override
   public MemoryExchange exchange() {
-    return new Exporter(physical);
+    return exporter;
   }
 
   @Override
@@ -129,6 +131,7 @@ final class VulkanDriver implements QueueDriver {
 
   @Override
   public void close() {
+    exporter.close();
     device().destroyTimelines();
   }
 

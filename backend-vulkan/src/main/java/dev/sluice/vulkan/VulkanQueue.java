@@ -10,6 +10,7 @@ import java.util.List;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.lwjgl.vulkan.VkBufferCopy;
+import org.lwjgl.vulkan.VkBufferMemoryBarrier;
 import org.lwjgl.vulkan.VkCommandBuffer;
 
 /**
@@ -80,6 +81,26 @@ final class VulkanQueue implements CommandQueue {
     BufferChunk to = (BufferChunk) target;
     int word = Byte.toUnsignedInt(value) * 0x01010101;
     vkCmdFillBuffer(batches.nextCommand(compute), to.buffer(), to.start() + offset, bytes, word);
+  }
+
+  /**
+   * Queues this device's half of an ownership transfer. The batch's barriers order the accesses.
+   */
+  void passOwnership(VulkanChunk chunk, List<Region> parts, int fromFamily, int toFamily) {
+    try (var barriers = VkBufferMemoryBarrier.calloc(parts.size())) {
+      for (int i = 0; i < parts.size(); i++) {
+        barriers
+            .get(i)
+            .sType$Default()
+            .srcQueueFamilyIndex(fromFamily)
+            .dstQueueFamilyIndex(toFamily)
+            .buffer(chunk.buffer())
+            .offset(parts.get(i).sourceOffset())
+            .size(parts.get(i).rowBytes());
+      }
+      int stages = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+      vkCmdPipelineBarrier(batches.nextCommand(compute), stages, stages, 0, null, barriers, null);
+    }
   }
 
   @Override

@@ -7,16 +7,21 @@ import static org.lwjgl.system.MemoryUtil.*;
 import static org.lwjgl.vulkan.VK11.*;
 
 import dev.sluice.DeviceException;
+import dev.sluice.Region;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.MemoryExchange.Exported;
 import dev.sluice.spi.QueueDriver;
 import java.lang.foreign.MemorySegment;
 import java.nio.LongBuffer;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 import org.lwjgl.PointerBuffer;
 import org.lwjgl.vulkan.*;
 
@@ -48,6 +53,65 @@ class ExportTest {
       vkFreeMemory(vk, memory.get(0), null);
     }
     chunk.release();
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aLoanReleasesItsPartsAndAcquiresThemEvenIfTheWorkFails(boolean hasDmaFamily) {
+    if (hasDmaFamily) {
+      QueueFamiliesTest.offerDmaFamily(new ArrayList<>());
+    }
+    QueueDriver driver = Lavapipe.freshDriver();
+    Chunk chunk = driver.allocate(BYTES);
+    List<String> steps = new ArrayList<>();
+    Spy.on(
+        "vkCmdPipelineBarrier",
+        (args, real) -> {
+          for (int i = 0; i < (int) args[6]; i++) {
+            var part =
+                VkBufferMemoryBarrier.create(args[7] + (long) i * VkBufferMemoryBarrier.SIZEOF);
+            steps.add(
+                step(
+                    part.offset(),
+                    part.size(),
+                    part.srcQueueFamilyIndex(),
+                    part.dstQueueFamilyIndex()));
+          }
+          // Behind the spy the buffer is exclusive, and the validation layer would object.
+          return hasDmaFamily && (int) args[6] > 0 ? 0 : real.getAsLong();
+        });
+    Spy.on(
+        "vkWaitSemaphores",
+        (_, real) -> {
+          int result = (int) real.getAsLong();
+          if (result == VK_SUCCESS) {
+            steps.add("ended");
+          }
+          return result;
+        });
+    Runnable work =
+        () -> {
+          steps.add("work");
+          throw new DeviceException("the importer failed");
+        };
+    List<Region> parts = List.of(Region.of(3, 0, 5), Region.of(512, 0, 100));
+    assertThatThrownBy(() -> driver.exchange().lend(chunk, parts, work))
+        .hasMessage("the importer failed");
+    int own = hasDmaFamily ? VK_QUEUE_FAMILY_IGNORED : 0;
+    assertThat(steps)
+        .containsExactly(
+            step(3, 5, own, VK_QUEUE_FAMILY_EXTERNAL),
+            step(512, 100, own, VK_QUEUE_FAMILY_EXTERNAL),
+            "ended",
+            "work",
+            step(3, 5, VK_QUEUE_FAMILY_EXTERNAL, own),
+            step(512, 100, VK_QUEUE_FAMILY_EXTERNAL, own),
+            "ended");
+    chunk.release();
+  }
+
+  private static String step(long offset, long bytes, int fromFamily, int toFamily) {
+    return "%d bytes at %d from %d to %d".formatted(bytes, offset, fromFamily, toFamily);
   }
 
   @Test

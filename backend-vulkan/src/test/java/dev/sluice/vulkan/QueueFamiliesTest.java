@@ -86,7 +86,7 @@ class QueueFamiliesTest {
   }
 
   /** Shows lavapipe's one queue a second time, as a family that only transfers. */
-  private static void offerDmaFamily(List<Integer> pools) {
+  static void offerDmaFamily(List<Integer> pools) {
     Spy.on(
         "vkGetPhysicalDeviceQueueFamilyProperties",
         (args, real) -> {

@@ -1,5 +1,7 @@
 package dev.sluice.spi;
 
+import dev.sluice.Region;
+import java.util.List;
 import java.util.UUID;
 
 /** Passes device memory between two APIs on one GPU. Thread-safe. */
@@ -28,6 +30,16 @@ public interface MemoryExchange {
   /** Exports a chunk. The caller owns the descriptor. */
   default Exported export(Chunk chunk) {
     throw new UnsupportedOperationException("this device exports no memory");
+  }
+
+  /**
+   * Passes the ownership of parts of an exported chunk to the importer, runs its work to the end,
+   * and takes them back. No work of this device is queued on those parts meanwhile.
+   *
+   * @param parts runs that do not overlap, given by their sources
+   */
+  default void lend(Chunk chunk, List<Region> parts, Runnable work) {
+    work.run();
   }
 
   /**

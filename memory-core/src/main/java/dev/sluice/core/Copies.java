@@ -25,7 +25,7 @@ final class Copies {
       }
       Copy copy = plan(from, to, staging);
       if (from.size > 0) {
-        Ordering.await(from.block, from.start, from.size, Ordering.Mode.READ);
+        Ordering.await(from.block, from.start, from.size, sourceMode(copy));
         Ordering.await(to.block, to.start, to.size, Ordering.Mode.OVERWRITE);
         copy.run();
       }
@@ -66,7 +66,10 @@ final class Copies {
     try (var _ = from.claim(0, from.size);
         var _ = to.claim(0, to.size)) {
       List<Region> all = from.size == 0 ? List.of() : List.of(Region.of(0, 0, from.size));
-      return new CoreTransfer(plan(from, to, staging)).start(usesOf(from, to, all), fences);
+      Copy copy = plan(from, to, staging);
+      // A writer replaces the readers that it waits for, and with fences it waits for none.
+      Ordering.Mode reading = fences == null ? sourceMode(copy) : Ordering.Mode.READ;
+      return new CoreTransfer(copy).start(usesOf(from, reading, to, all), fences);
     } finally {
       unpin(from, to);
     }
@@ -127,7 +130,8 @@ final class Copies {
     try (var _ = claim(from, regions, false);
         var _ = claim(to, regions, true)) {
       Regions.checkDisjoint(regions, placeOf(from).distanceTo(placeOf(to)));
-      return action.apply(new Copy(placeOf(from), placeOf(to), regions), usesOf(from, to, regions));
+      Copy copy = new Copy(placeOf(from), placeOf(to), regions);
+      return action.apply(copy, usesOf(from, sourceMode(copy), to, regions));
     } finally {
       unpin(from, to);
     }
@@ -143,11 +147,12 @@ final class Copies {
   }
 
   /** A strided region uses all that it spans, but overwrites only its rows. */
-  private static List<Ordering.Use> usesOf(CoreBuffer from, CoreBuffer to, List<Region> regions) {
+  private static List<Ordering.Use> usesOf(
+      CoreBuffer from, Ordering.Mode reading, CoreBuffer to, List<Region> regions) {
     boolean isSolid = regions.stream().allMatch(region -> region.rows() == 1);
     List<Ordering.Use> uses = new ArrayList<>();
     for (Region span : Regions.sourceSpans(regions)) {
-      uses.add(from.use(span.sourceOffset(), span.sourceEnd(), Ordering.Mode.READ));
+      uses.add(from.use(span.sourceOffset(), span.sourceEnd(), reading));
     }
     for (Region span : Regions.sourceSpans(Regions.reversed(regions))) {
       uses.add(
@@ -157,6 +162,10 @@ final class Copies {
               isSolid ? Ordering.Mode.OVERWRITE : Ordering.Mode.UPDATE));
     }
     return uses;
+  }
+
+  private static Ordering.Mode sourceMode(Copy copy) {
+    return copy.lendsSource() ? Ordering.Mode.UPDATE : Ordering.Mode.READ;
   }
 
   private static Place placeOf(CoreBuffer pinned) {

@@ -63,8 +63,7 @@ final class Copy implements Work {
     return switch (way) {
       case Way.OnDevice onDevice -> onDevice.queue();
       case Way.Attached attached -> attached.queue();
-      case Way.Imported imported -> imported.importer().copies;
-      case Way.ByCpu _, Way.Staged _ -> null;
+      case Way.Imported _, Way.ByCpu _, Way.Staged _ -> null;
     };
   }
 
@@ -118,14 +117,15 @@ final class Copy implements Work {
       case Way.OnDevice onDevice ->
           submit(onDevice.queue(), after, from.backing().chunk, to.backing().chunk);
       case Way.Attached attached -> submitAttached(attached.queue(), after);
-      case Way.Imported imported -> submitImported(imported.importer(), after);
-      case Way.ByCpu _, Way.Staged _ -> null;
+      case Way.Imported _, Way.ByCpu _, Way.Staged _ -> null;
     };
   }
 
   @Override
   public void runHere() {
-    if (way instanceof Way.Staged staged) {
+    if (way instanceof Way.Imported imported) {
+      runImported(imported.importer());
+    } else if (way instanceof Way.Staged staged) {
       StagedCopy.copy(staged.ringOwner().ring, from, to, regions, overlaps);
     } else {
       Regions.forEachRow(
@@ -183,19 +183,33 @@ final class Copy implements Work {
         commands -> attachment.copy(commands, isUpload ? to : from, isUpload));
   }
 
-  private @Nullable Submission submitImported(Engines importer, List<Submission> after) {
-    boolean importsSource = to.backing().device.engines() == importer;
-    Backing exported = (importsSource ? from : to).backing();
+  /** Takes a thread, which passes the memory from one API to the other and back. */
+  private void runImported(Engines importer) {
+    boolean importsSource = lendsSource();
+    Place lent = importsSource ? from : to;
+    Backing exported = lent.backing();
     Chunk imported;
     try {
       imported = Imports.of(exported, importer);
     } catch (DeviceException | OutOfPoolMemoryException refusal) {
       fallBack(importer, exported, refusal);
-      return null;
+      runHere();
+      return;
     }
-    return importsSource
-        ? submit(importer.copies, after, imported, to.backing().chunk)
-        : submit(importer.copies, after, from.backing().chunk, imported);
+    Chunk source = importsSource ? imported : from.backing().chunk;
+    Chunk target = importsSource ? to.backing().chunk : imported;
+    List<Region> spans = Regions.sourceSpans(importsSource ? regions : Regions.reversed(regions));
+    requireNonNull(exported.device.engines().driver.exchange())
+        .lend(
+            exported.chunk,
+            Regions.shifted(spans, lent.offset(), 0),
+            () -> submit(importer.copies, List.of(), source, target).close());
+  }
+
+  /** Returns whether the source goes to another API meanwhile, so that its own cannot read it. */
+  boolean lendsSource() {
+    return way instanceof Way.Imported imported
+        && to.backing().device.engines() == imported.importer();
   }
 
   private void fallBack(Engines refuser, Backing refused, RuntimeException refusal) {

@@ -6,7 +6,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.sluice.Buffer;
 import dev.sluice.Device;
 import dev.sluice.DeviceException;
+import dev.sluice.Lease;
 import dev.sluice.Pool;
+import dev.sluice.Region;
 import dev.sluice.Route;
 import dev.sluice.Transfer;
 import dev.sluice.spi.Chunk;
@@ -15,6 +17,7 @@ import dev.sluice.spi.HostRegistrar;
 import dev.sluice.spi.MemoryExchange;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -22,6 +25,7 @@ import java.util.NavigableMap;
 import java.util.SplittableRandom;
 import java.util.TreeMap;
 import java.util.UUID;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicLong;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -143,8 +147,20 @@ class SharingTest {
     }
   }
 
-  private record Exchange(UUID gpu, LateDriver importer, List<Chunk> descriptors)
+  private record Exchange(
+      UUID gpu, LateDriver importer, List<Chunk> descriptors, List<List<Region>> loans)
       implements MemoryExchange {
+    Exchange(UUID gpu, LateDriver importer, List<Chunk> descriptors) {
+      this(gpu, importer, descriptors, new CopyOnWriteArrayList<>());
+    }
+
+    @Override
+    public void lend(Chunk chunk, List<Region> parts, Runnable work) {
+      assertThat(descriptors).contains(chunk);
+      loans.add(parts);
+      work.run();
+    }
+
     @Override
     public boolean exports() {
       return importer == null;
@@ -167,6 +183,37 @@ class SharingTest {
         throw new DeviceException("IMPORT_REFUSED");
       }
       return importer.alias(descriptors.get(memory.descriptor()));
+    }
+  }
+
+  @Test
+  void exportedMemoryIsLentForEachCopyAfterItsOwnReadersHaveEnded() {
+    LateDriver exporter = new LateDriver();
+    LateDriver importer = new LateDriver();
+    Exchange lender = new Exchange(new UUID(0, 1), null, new ArrayList<>());
+    exporter.exchange = lender;
+    importer.exchange = new Exchange(lender.gpu, importer, lender.descriptors);
+    Device vulkan = exporter.open();
+    byte[] bytes = Contents.random(5, 1000);
+    try (Buffer whole = vulkan.allocate(4096);
+        Buffer part = whole.slice(100, 1000);
+        Buffer beside = vulkan.allocate(1000);
+        Buffer across = Contents.holding(importer.open(), bytes);
+        Lease lease = part.leaseForReading()) {
+      across.copyTo(part);
+      Transfer lent;
+      try (var _ = exporter.pause()) {
+        part.copyToAsync(beside);
+        lent = part.copyToAsync(across);
+        assertThat(lent.await(Duration.ofMillis(50))).isFalse();
+        assertThat(lender.loans).hasSize(1);
+      }
+      lent.await();
+      across.copyRegionsTo(part, List.of(new Region(0, 10, 4, 3, 4, 8)));
+      Contents.assertHolds(beside, bytes);
+      List<Region> all = List.of(Region.of(lease.offset(), 0, 1000));
+      assertThat(lender.loans)
+          .containsExactly(all, all, List.of(Region.of(lease.offset() + 10, 0, 20)));
     }
   }
 
