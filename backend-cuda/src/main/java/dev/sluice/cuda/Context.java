@@ -7,6 +7,7 @@ import static jcuda.driver.JCudaDriver.cuCtxGetDevice;
 import static jcuda.driver.JCudaDriver.cuCtxPopCurrent;
 import static jcuda.driver.JCudaDriver.cuCtxPushCurrent;
 import static jcuda.driver.JCudaDriver.cuDevicePrimaryCtxRetain;
+import static jcuda.driver.JCudaDriver.cuMemGetInfo;
 
 import dev.sluice.DeviceException;
 import java.util.function.IntSupplier;
@@ -82,6 +83,13 @@ final class Context {
   /** Returns the longest stride of a two-dimensional copy. */
   int maxPitch() {
     return maxPitch;
+  }
+
+  long freeBytes() {
+    long[] free = {0};
+    long[] total = {0};
+    call("cuMemGetInfo", () -> cuMemGetInfo(free, total));
+    return free[0];
   }
 
   /** Makes a call in this context, and throws if it fails. */

@@ -12,7 +12,6 @@ import static jcuda.driver.CUresult.CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
 import static jcuda.driver.CUresult.CUDA_SUCCESS;
 import static jcuda.driver.JCudaDriver.cuCtxEnablePeerAccess;
 import static jcuda.driver.JCudaDriver.cuInit;
-import static jcuda.driver.JCudaDriver.cuMemGetInfo;
 
 import dev.sluice.DeviceException;
 import dev.sluice.MemoryKind;
@@ -30,9 +29,7 @@ import dev.sluice.spi.QueueDriver;
 import dev.sluice.spi.SparseChunk;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
-import java.util.Map;
 import java.util.Objects;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import jcuda.driver.CUcontext;
@@ -57,7 +54,6 @@ final class CudaDriver implements QueueDriver {
   private final @Nullable Importer importer;
   private final @Nullable Ranges ranges;
   private final @Nullable StreamOrderedPool pool;
-  private final Map<CudaDriver, Boolean> reachable = new ConcurrentHashMap<>();
   private volatile @Nullable StreamOrderedPool pinnedPool;
   private volatile @Nullable Context context;
 
@@ -116,10 +112,7 @@ final class CudaDriver implements QueueDriver {
 
   @Override
   public long freeBytes() {
-    long[] free = {0};
-    long[] total = {0};
-    context().call("cuMemGetInfo", () -> cuMemGetInfo(free, total));
-    return free[0];
+    return context().freeBytes();
   }
 
   @Override
@@ -224,7 +217,7 @@ final class CudaDriver implements QueueDriver {
   /** Without peer access the driver would still copy, but through the host, and not say so. */
   @Override
   public boolean reaches(Driver peer) {
-    return peer instanceof CudaDriver other && reachable.computeIfAbsent(other, this::enableAccess);
+    return peer instanceof CudaDriver other && enableAccess(other);
   }
 
   @Override
@@ -245,26 +238,31 @@ final class CudaDriver implements QueueDriver {
     if (!gpu.canAccess(peer.gpu)) {
       return false;
     }
-    // It can still be refused: most machines allow a device only eight peers.
     CUcontext peerContext = peer.context().handle();
     int result = context().resultOf(() -> cuCtxEnablePeerAccess(peerContext, 0));
-    return (result == CUDA_SUCCESS || result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
-        && peer.allow(gpu.ordinal());
+    try {
+      // It can still be refused: most machines allow a device only eight peers.
+      if (result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) {
+        Results.check("cuCtxEnablePeerAccess", result);
+      }
+      peer.allow(gpu.ordinal());
+      return true;
+    } catch (DeviceException | OutOfPoolMemoryException e) {
+      Results.LOG.log(
+          WARNING,
+          "%s, so copies from cuda:%d to cuda:%d are staged"
+              .formatted(e.getMessage(), gpu.ordinal(), peer.gpu.ordinal()));
+      return false;
+    }
   }
 
   /** Opens to a peer the memory that enabling peer access does not cover. */
-  private boolean allow(int peer) {
-    try {
-      if (ranges != null) {
-        ranges.allow(peer);
-      }
-      if (pool != null) {
-        pool.allow(peer);
-      }
-      return true;
-    } catch (DeviceException | OutOfPoolMemoryException e) {
-      Results.LOG.log(WARNING, e.getMessage() + ", so copies from cuda:" + peer + " are staged");
-      return false;
+  private void allow(int peer) {
+    if (ranges != null) {
+      ranges.allow(peer);
+    }
+    if (pool != null) {
+      pool.allow(peer);
     }
   }
 

@@ -6,13 +6,14 @@ import static jcuda.driver.CUmemorytype.CU_MEMORYTYPE_UNIFIED;
 import static jcuda.driver.CUresult.CUDA_ERROR_CONTEXT_IS_DESTROYED;
 import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_HANDLE;
 import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_VALUE;
+import static jcuda.driver.CUresult.CUDA_SUCCESS;
+import static jcuda.driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE;
 import static jcuda.driver.CUstream_flags.CU_STREAM_NON_BLOCKING;
 import static jcuda.driver.JCudaDriver.CU_STREAM_PER_THREAD;
 import static jcuda.driver.JCudaDriver.cuEventCreate;
 import static jcuda.driver.JCudaDriver.cuEventDestroy;
 import static jcuda.driver.JCudaDriver.cuEventRecord;
 import static jcuda.driver.JCudaDriver.cuEventSynchronize;
-import static jcuda.driver.JCudaDriver.cuMemPrefetchAsync;
 import static jcuda.driver.JCudaDriver.cuMemcpy2DAsync;
 import static jcuda.driver.JCudaDriver.cuMemcpyAsync;
 import static jcuda.driver.JCudaDriver.cuMemcpyPeerAsync;
@@ -20,6 +21,7 @@ import static jcuda.driver.JCudaDriver.cuMemsetD8Async;
 import static jcuda.driver.JCudaDriver.cuStreamCreate;
 import static jcuda.driver.JCudaDriver.cuStreamDestroy;
 import static jcuda.driver.JCudaDriver.cuStreamGetCtx;
+import static jcuda.driver.JCudaDriver.cuStreamIsCapturing;
 import static jcuda.driver.JCudaDriver.cuStreamSynchronize;
 import static jcuda.driver.JCudaDriver.cuStreamWaitEvent;
 
@@ -29,10 +31,11 @@ import dev.sluice.internal.Sizes;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.DeviceFence;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import jcuda.driver.CUDA_MEMCPY2D;
 import jcuda.driver.CUcontext;
-import jcuda.driver.CUdevice;
 import jcuda.driver.CUdeviceptr;
 import jcuda.driver.CUevent;
 import jcuda.driver.CUstream;
@@ -45,6 +48,9 @@ final class CudaQueue implements CommandQueue {
    * files.
    */
   private static final long SLEEP_BYTES = 4 * Sizes.MIB;
+
+  /** The open queues whose streams the application knows. Guards itself. */
+  private static final Set<CudaQueue> CAPTURABLE = new HashSet<>();
 
   private enum Use {
     COPIES,
@@ -68,7 +74,7 @@ final class CudaQueue implements CommandQueue {
   }
 
   static CudaQueue forWork(Context context) {
-    return create(context, Use.WORK);
+    return noteCapturable(create(context, Use.WORK));
   }
 
   private static CudaQueue create(Context context, Use use) {
@@ -97,7 +103,27 @@ final class CudaQueue implements CommandQueue {
       throw new IllegalArgumentException(
           "the CUstream belongs to another context; pass that one to Pool.CUDA.adopt first");
     }
-    return new CudaQueue(context, stream, Use.ADOPTED);
+    return noteCapturable(new CudaQueue(context, stream, Use.ADOPTED));
+  }
+
+  private static CudaQueue noteCapturable(CudaQueue queue) {
+    synchronized (CAPTURABLE) {
+      CAPTURABLE.add(queue);
+    }
+    return queue;
+  }
+
+  /** Returns whether the stream of any work queue is being captured at this moment. */
+  static boolean isAnyCaptured() {
+    synchronized (CAPTURABLE) {
+      return CAPTURABLE.stream().anyMatch(CudaQueue::isCaptured);
+    }
+  }
+
+  private boolean isCaptured() {
+    int[] status = {0};
+    int result = context.resultOf(() -> cuStreamIsCapturing(stream, status));
+    return result == CUDA_SUCCESS && status[0] != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
   long value() {
@@ -166,9 +192,7 @@ final class CudaQueue implements CommandQueue {
 
   @Override
   public void prefetch(Chunk chunk, long offset, long bytes) {
-    CUdeviceptr start = ((CudaChunk) chunk).pointer(offset);
-    CUdevice device = context.gpu().handle();
-    context.call("cuMemPrefetchAsync", () -> cuMemPrefetchAsync(start, bytes, device, stream));
+    context.calls().prefetch(chunk.address() + offset, bytes, context.gpu().ordinal(), value());
     bytesSinceFence += bytes;
   }
 
@@ -215,6 +239,9 @@ final class CudaQueue implements CommandQueue {
 
   @Override
   public void close() {
+    synchronized (CAPTURABLE) {
+      CAPTURABLE.remove(this);
+    }
     if (use != Use.ADOPTED) {
       context.callOrLog("cuStreamDestroy", () -> cuStreamDestroy(stream));
     }

@@ -48,6 +48,7 @@ record DriverLibrary(SymbolLookup symbols) {
           "cuStreamCreate",
           "cuStreamDestroy_v2",
           "cuStreamGetCtx",
+          "cuStreamIsCapturing",
           "cuStreamSynchronize",
           "cuStreamWaitEvent",
           CaptureMode.EXCHANGE);

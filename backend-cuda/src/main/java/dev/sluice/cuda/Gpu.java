@@ -1,7 +1,6 @@
 package dev.sluice.cuda;
 
 import static jcuda.driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_INTEGRATED;
-import static jcuda.driver.CUresult.CUDA_SUCCESS;
 import static jcuda.driver.JCudaDriver.cuDeviceCanAccessPeer;
 import static jcuda.driver.JCudaDriver.cuDeviceGet;
 import static jcuda.driver.JCudaDriver.cuDeviceGetAttribute;
@@ -49,7 +48,7 @@ record Gpu(DriverLibrary library, int ordinal) {
     CUdevice device = handle();
     int[] value = {0};
     int result = Results.of(() -> cuDeviceGetAttribute(value, attribute, device));
-    return result == CUDA_SUCCESS ? value[0] : 0;
+    return Results.isAnswered("cuDeviceGetAttribute", result) ? value[0] : 0;
   }
 
   boolean has(int attribute) {

@@ -5,6 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static jcuda.driver.CUresult.CUDA_SUCCESS;
 
 import dev.sluice.DeviceException;
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.internal.Sizes;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
@@ -92,9 +93,27 @@ final class NativeCalls {
     return allocate("cuMemHostAlloc", bytes, HOST_ALLOC_PORTABLE);
   }
 
-  long granularity(Location place) {
+  /** JCuda's binding cuts the size to 32 bits on Windows. */
+  void prefetch(long address, long bytes, int device, long stream) {
+    call("cuMemPrefetchAsync", address, bytes, device, stream);
+  }
+
+  /** Returns nothing if the driver has no such memory. */
+  OptionalLong granularity(Location place) {
     try (Arena arena = Arena.ofConfined()) {
-      return create("cuMemGetAllocationGranularity", properties(arena, place), GRANULARITY_MINIMUM);
+      long properties = properties(arena, place);
+      return query(
+          "cuMemGetAllocationGranularity",
+          out -> new long[] {out, properties, GRANULARITY_MINIMUM});
+    }
+  }
+
+  /** Returns nothing if the driver has no such range to give. */
+  OptionalLong reserveAddresses(long bytes, long alignment) {
+    try {
+      return query("cuMemAddressReserve", out -> new long[] {out, bytes, alignment});
+    } catch (OutOfPoolMemoryException e) {
+      return OptionalLong.empty();
     }
   }
 
@@ -194,7 +213,7 @@ final class NativeCalls {
   private OptionalLong query(String function, LongFunction<long[]> argumentsAround) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment out = arena.allocate(JAVA_LONG);
-      return resultOf(function, argumentsAround.apply(out.address())) == CUDA_SUCCESS
+      return Results.isAnswered(function, resultOf(function, argumentsAround.apply(out.address())))
           ? OptionalLong.of(out.get(JAVA_LONG, 0))
           : OptionalLong.empty();
     }

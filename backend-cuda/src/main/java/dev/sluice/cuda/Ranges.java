@@ -1,7 +1,5 @@
 package dev.sluice.cuda;
 
-import dev.sluice.DeviceException;
-import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.cuda.NativeCalls.Location;
 import dev.sluice.internal.Sizes;
 import dev.sluice.spi.SparseChunk;
@@ -9,7 +7,9 @@ import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.HashSet;
 import java.util.List;
+import java.util.OptionalLong;
 import java.util.Set;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,6 +19,9 @@ import org.jspecify.annotations.Nullable;
 final class Ranges {
   /** A mapping can be unmapped only whole, so each granule is a mapping of its own. */
   private static final long GRANULE = 2 * Sizes.MIB;
+
+  /** From this size on, a commit is worth a look at the free memory first. */
+  private static final long LARGE_COMMIT_BYTES = 32 * GRANULE;
 
   private final Location place;
 
@@ -33,25 +36,24 @@ final class Ranges {
 
   /** Returns null if the driver's granule is too coarse, or it has no such range to give. */
   synchronized @Nullable SparseChunk reserve(Context context, long bytes) {
-    try {
-      if (GRANULE % context.calls().granularity(place) != 0) {
-        return null;
-      }
-      Range range =
-          new Range(
-              context, context.calls().allocate("cuMemAddressReserve", bytes, GRANULE), bytes);
-      ranges.add(range);
-      return range;
-    } catch (DeviceException | OutOfPoolMemoryException e) {
-      return null; // If the device is at fault, the allocation that follows will say so.
+    OptionalLong granularity = context.calls().granularity(place);
+    if (granularity.isEmpty() || GRANULE % granularity.getAsLong() != 0) {
+      return null;
     }
+    OptionalLong address = context.calls().reserveAddresses(bytes, GRANULE);
+    if (address.isEmpty()) {
+      return null;
+    }
+    Range range = new Range(context, address.getAsLong(), bytes);
+    ranges.add(range);
+    return range;
   }
 
   /** Opens all mappings, present and future, to a peer. */
   synchronized void allow(int peer) {
     if (!devices.contains(peer)) {
       for (Range range : ranges) {
-        range.forEachRun((at, bytes) -> range.calls.allowMappings(at, bytes, peer));
+        range.forEachRun(range.mapped, (at, bytes) -> range.calls.allowMappings(at, bytes, peer));
       }
       devices.add(peer);
     }
@@ -67,6 +69,9 @@ final class Ranges {
     private final long address;
     private final long size;
     private final BitSet mapped = new BitSet();
+
+    /** Mapped by a commit that then failed. The next commit there takes them over. */
+    private final BitSet stranded = new BitSet();
 
     Range(Context context, long address, long size) {
       this.context = context;
@@ -93,62 +98,86 @@ final class Ranges {
     @Override
     public void commit(long offset, long bytes) {
       synchronized (Ranges.this) {
-        // All is created before any is mapped, so that a full device leads to no unmapping, which
-        // could spoil a capture.
-        List<Long> granules = new ArrayList<>();
+        int from = granuleAt(offset);
+        int to = granuleAt(offset + bytes);
         try {
-          while (granules.size() < granuleAt(bytes)) {
-            granules.add(calls.createMemory(GRANULE, place));
-          }
-          map(address + offset, granules);
+          map(IntStream.range(from, to).filter(granule -> !mapped.get(granule)).toArray());
+          devices.forEach(device -> calls.allowMappings(address + offset, bytes, device));
+          stranded.clear(from, to);
         } finally {
-          granules.forEach(memory -> calls.callOrLog("cuMemRelease", memory));
+          Results.orLog(this::unmapStranded);
         }
-        mapped.set(granuleAt(offset), granuleAt(offset + bytes));
       }
     }
 
-    private void map(long start, List<Long> granules) {
-      long done = 0;
+    /** All is created before any is mapped, so that a full device leaves nothing to unmap. */
+    private void map(int[] granules) {
+      refuseIfHopeless(granules.length * GRANULE);
+      List<Long> memory = new ArrayList<>();
       try {
-        for (long memory : granules) {
-          calls.call("cuMemMap", start + done, GRANULE, 0, memory);
-          done += GRANULE;
+        while (memory.size() < granules.length) {
+          memory.add(calls.createMemory(GRANULE, place));
         }
-        for (int device : devices) {
-          calls.allowMappings(start, done, device);
+        for (int i = 0; i < granules.length; i++) {
+          calls.call("cuMemMap", address + granules[i] * GRANULE, GRANULE, 0, memory.get(i));
+          mapped.set(granules[i]);
+          stranded.set(granules[i]);
         }
-      } catch (RuntimeException | Error e) {
-        if (done > 0) {
-          calls.callOrLog("cuMemUnmap", start, done);
-        }
-        throw e;
+      } finally {
+        memory.forEach(handle -> calls.callOrLog("cuMemRelease", handle));
+      }
+    }
+
+    /**
+     * Failing granule by granule would take thousands of calls, and for that time all the memory
+     * that others have left. The free bytes do not decide, since the driver can evict to make room.
+     */
+    private void refuseIfHopeless(long bytes) {
+      if (bytes >= LARGE_COMMIT_BYTES && bytes > context.freeBytes()) {
+        calls.callOrLog("cuMemRelease", calls.createMemory(bytes, place));
+      }
+    }
+
+    /**
+     * Unmapping could spoil a capture, and core keeps only decommits and releases away from one.
+     */
+    private void unmapStranded() {
+      if (!stranded.isEmpty() && !CudaQueue.isAnyCaptured()) {
+        forEachRun(stranded, this::unmap);
       }
     }
 
     @Override
     public boolean decommit(long offset, long bytes) {
       synchronized (Ranges.this) {
-        calls.call("cuMemUnmap", address + offset, bytes);
-        mapped.clear(granuleAt(offset), granuleAt(offset + bytes));
+        unmap(address + offset, bytes);
+        Results.orLog(this::unmapStranded);
         return true;
       }
+    }
+
+    private void unmap(long start, long bytes) {
+      calls.call("cuMemUnmap", start, bytes);
+      int from = granuleAt(start - address);
+      int to = from + granuleAt(bytes);
+      mapped.clear(from, to);
+      stranded.clear(from, to);
     }
 
     @Override
     public void release() {
       synchronized (Ranges.this) {
         ranges.remove(this);
-        forEachRun((at, bytes) -> calls.callOrLog("cuMemUnmap", at, bytes));
+        forEachRun(mapped, (at, bytes) -> calls.callOrLog("cuMemUnmap", at, bytes));
         calls.callOrLog("cuMemAddressFree", address, size);
       }
     }
 
-    private void forEachRun(RunAction action) {
-      for (int from = mapped.nextSetBit(0); from >= 0; ) {
-        int to = mapped.nextClearBit(from);
+    private void forEachRun(BitSet granules, RunAction action) {
+      for (int from = granules.nextSetBit(0); from >= 0; ) {
+        int to = granules.nextClearBit(from);
         action.run(address + from * GRANULE, (to - from) * GRANULE);
-        from = mapped.nextSetBit(to);
+        from = granules.nextSetBit(to);
       }
     }
 

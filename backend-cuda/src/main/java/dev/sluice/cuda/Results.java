@@ -1,6 +1,9 @@
 package dev.sluice.cuda;
 
 import static java.lang.System.Logger.Level.WARNING;
+import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_VALUE;
+import static jcuda.driver.CUresult.CUDA_ERROR_NOT_PERMITTED;
+import static jcuda.driver.CUresult.CUDA_ERROR_NOT_SUPPORTED;
 import static jcuda.driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY;
 import static jcuda.driver.CUresult.CUDA_ERROR_UNKNOWN;
 import static jcuda.driver.CUresult.CUDA_SUCCESS;
@@ -46,6 +49,17 @@ final class Results {
     if (result != CUDA_SUCCESS) {
       throw new DeviceException(describe(function, result));
     }
+  }
+
+  /** Returns false if the driver does not know or offer what was asked, and throws if it failed. */
+  static boolean isAnswered(String function, int result) {
+    return switch (result) {
+      case CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_NOT_PERMITTED, CUDA_ERROR_NOT_SUPPORTED -> false;
+      default -> {
+        check(function, result);
+        yield true;
+      }
+    };
   }
 
   /** Makes a call that cleans up, and whose failure therefore nobody could act on. */

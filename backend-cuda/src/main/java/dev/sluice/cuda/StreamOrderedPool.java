@@ -1,5 +1,7 @@
 package dev.sluice.cuda;
 
+import dev.sluice.DeviceException;
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.cuda.NativeCalls.Location;
 import dev.sluice.internal.Settings;
 import dev.sluice.spi.Chunk;
@@ -62,8 +64,13 @@ final class StreamOrderedPool implements NativePool {
     if (it == null) {
       return 0;
     }
-    long reserved = it.calls.poolAttribute(it.pool, RESERVED_MEM_CURRENT).orElse(0);
-    return Math.max(0, reserved - it.calls.poolAttribute(it.pool, USED_MEM_CURRENT).orElse(0));
+    try {
+      long reserved = it.calls.poolAttribute(it.pool, RESERVED_MEM_CURRENT).orElse(0);
+      long used = it.calls.poolAttribute(it.pool, USED_MEM_CURRENT).orElse(reserved);
+      return Math.max(0, reserved - used);
+    } catch (DeviceException | OutOfPoolMemoryException e) {
+      return 0;
+    }
   }
 
   @Override

@@ -24,7 +24,6 @@ import dev.sluice.DeviceException;
 import dev.sluice.Launch;
 import dev.sluice.Lease;
 import dev.sluice.MemoryKind;
-import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Staging;
 import dev.sluice.WorkQueue;
@@ -44,6 +43,7 @@ import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Sluice under and beside a framework that captures graphs, judged by what the driver sees. */
@@ -149,23 +149,30 @@ class CaptureTest {
     }
   }
 
-  @Test
-  void aFullDeviceDoesNotSpoilACapture() {
+  @ParameterizedTest
+  @CsvSource({"cuMemCreate, 3", "cuMemMap, 3", "cuMemSetAccess, 1"})
+  void aCommitThatFailsHalfwayDoesNotSpoilACapture(String function, int n) {
     try (Framework framework = new Framework(0, "range");
         WorkQueue queue = framework.device.createQueue();
-        Buffer cache = framework.device.reserve(2 * GIB);
-        Framework neighbour = new Framework(0, "chunks");
-        Buffer _ = neighbour.device.allocate(3 * GIB);
-        Capture _ = queue.beginCapture(BYTES)) {
-      long created = count("cuMemCreate");
-      Runnable refused =
-          () ->
-              assertThatThrownBy(() -> cache.commit(0, cache.size()))
-                  .isInstanceOf(OutOfPoolMemoryException.class);
-      Graph.capture(framework, queue, refused).close();
-      assertThat(count("cuMemCreate"))
-          .as("it was refused part of the way")
-          .isGreaterThan(created + 1);
+        Buffer cache = framework.device.reserve(GIB)) {
+      cache.commit(64 * MIB, 2 * MIB);
+      long uncounted = count("deviceBytes") - framework.device.stats().reservedBytes();
+      Runnable failAndRetryAPart =
+          () -> {
+            Simulator.fail(function, n, CUDA_ERROR_ECC_UNCORRECTABLE);
+            assertThatThrownBy(() -> cache.commit(0, 8 * MIB)).hasMessageStartingWith(function);
+            cache.commit(2 * MIB, 4 * MIB);
+          };
+      try (Capture _ = queue.beginCapture(BYTES)) {
+        Graph.capture(framework, queue, failAndRetryAPart).close();
+      }
+      cache.decommit(64 * MIB, 2 * MIB);
+      assertThat(count("deviceBytes") - framework.device.stats().reservedBytes())
+          .isEqualTo(uncounted);
+      try (Buffer retried = cache.slice(2 * MIB, 4 * MIB)) {
+        retried.fill((byte) 7);
+        assertThat(read(retried)[(int) retried.size() - 1]).isEqualTo((byte) 7);
+      }
     }
   }
 

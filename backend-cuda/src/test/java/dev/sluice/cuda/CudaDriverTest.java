@@ -137,12 +137,10 @@ class CudaDriverTest {
   }
 
   @Test
-  void enablesPeerAccessOnceEvenIfTheApplicationAlreadyHas() {
+  void reachesAPeerThatTheApplicationHasAlreadyEnabled() {
     List<Driver> others = new CudaBackend().open();
     assertThat(((QueueDriver) others.get(0)).reaches(others.get(1))).isTrue();
-    long calls = count("cuCtxEnablePeerAccess");
-    assertThat(List.of(first.reaches(second), first.reaches(second))).containsOnly(true);
-    assertThat(count("cuCtxEnablePeerAccess")).isEqualTo(calls + 1);
+    assertThat(first.reaches(second)).isTrue();
   }
 
   @Test
@@ -218,12 +216,13 @@ class CudaDriverTest {
     fence.release();
   }
 
-  @Test
-  void aFailureWhileListingMakesThePoolUnavailable() {
-    Simulator.fail("cuDeviceGetName", 2, CUDA_ERROR_ECC_UNCORRECTABLE);
+  @ParameterizedTest
+  @ValueSource(strings = {"cuDeviceGetName", "cuDeviceGetAttribute"})
+  void aFailureWhileListingMakesThePoolUnavailable(String function) {
+    Simulator.fail(function, 2, CUDA_ERROR_ECC_UNCORRECTABLE);
     assertThatThrownBy(() -> new CudaBackend().open())
         .isInstanceOf(PoolUnavailableException.class)
-        .hasMessageContaining("cuDeviceGetName failed with CUDA_ERROR_ECC_UNCORRECTABLE");
+        .hasMessageContaining(function + " failed with CUDA_ERROR_ECC_UNCORRECTABLE");
   }
 
   @Test

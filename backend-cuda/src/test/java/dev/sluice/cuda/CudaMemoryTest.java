@@ -8,6 +8,7 @@ import static dev.sluice.internal.Sizes.MIB;
 import static jcuda.driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS;
 import static jcuda.driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED;
 import static jcuda.driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED;
+import static jcuda.driver.CUresult.CUDA_ERROR_ECC_UNCORRECTABLE;
 import static jcuda.driver.CUresult.CUDA_ERROR_NOT_SUPPORTED;
 import static jcuda.driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY;
 import static jcuda.driver.CUresult.CUDA_ERROR_TOO_MANY_PEERS;
@@ -168,6 +169,16 @@ class CudaMemoryTest {
     }
   }
 
+  @ParameterizedTest
+  @CsvSource({"cuMemPoolGetAttribute, 2", "cuCtxPushCurrent, 1"})
+  void aPoolThatCannotBeAskedHasNoIdleBytes(String function, int n) {
+    try (Framework framework = new Framework(0, "native");
+        Buffer _ = framework.device.allocate(MIB)) {
+      Simulator.fail(function, n, CUDA_ERROR_ECC_UNCORRECTABLE);
+      assertThat(framework.device.stats().reservedBytes()).isEqualTo(MIB);
+    }
+  }
+
   @Test
   void everyDeviceReachesTheDriversPoolOfPinnedMemory() {
     try (Framework second = new Framework(1, "chunks");
@@ -216,6 +227,11 @@ class CudaMemoryTest {
         assertRefused(device, pointer, 0, GIB, "too small");
         assertRefused(Pool.CUDA.device(1), pointer, 0, 1, "another CUDA device or context");
       }
+
+      Simulator.fail("cuPointerGetAttribute", 1, CUDA_ERROR_ECC_UNCORRECTABLE);
+      assertThatThrownBy(() -> device.wrap(inner, 0, 1, () -> {}))
+          .as("a failure is not the caller's mistake")
+          .isInstanceOf(DeviceException.class);
 
       ByteBuffer seen = ByteBuffer.allocateDirect(1);
       try (Buffer wrapped = device.wrap(inner, 1, 899, () -> {})) {

@@ -5,11 +5,14 @@ import static dev.sluice.cuda.Simulator.growth;
 import static dev.sluice.internal.Sizes.GIB;
 import static dev.sluice.internal.Sizes.MIB;
 import static jcuda.driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED;
+import static jcuda.driver.CUresult.CUDA_ERROR_ECC_UNCORRECTABLE;
+import static jcuda.driver.CUresult.CUDA_ERROR_NOT_SUPPORTED;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.sluice.Buffer;
 import dev.sluice.Device;
+import dev.sluice.DeviceException;
 import dev.sluice.Lease;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.WorkQueue;
@@ -90,6 +93,35 @@ class ReserveTest {
       assertThat(framework.device.stats().liveBytes()).isEqualTo(MIB);
       assertThat(framework.device.stats().reservedBytes()).isEqualTo(2 * MIB);
       assertThat(longAt(cache, 0)).isEqualTo(7);
+    }
+  }
+
+  @Test
+  void aHopelessCommitDoesNotFillTheDeviceFirst() {
+    try (Framework framework = new Framework(0, "range");
+        Buffer cache = framework.device.reserve(16 * GIB);
+        Framework neighbour = new Framework(0, "chunks");
+        Buffer _ = neighbour.device.allocate(3 * GIB)) {
+      long released = count("cuMemRelease");
+      assertThatThrownBy(() -> cache.commit(0, 2 * GIB))
+          .isInstanceOf(OutOfPoolMemoryException.class)
+          .hasMessageContaining("cuMemCreate of 2 GiB");
+      assertThat(count("cuMemRelease")).as("granules taken in vain").isEqualTo(released);
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"cuMemGetAllocationGranularity", "cuMemAddressReserve"})
+  void aFailureIsNotTakenForALackOfAddresses(String function) {
+    try (Framework framework = new Framework(0, "range")) {
+      Simulator.fail(function, 1, CUDA_ERROR_ECC_UNCORRECTABLE);
+      assertThatThrownBy(() -> framework.device.reserve(GIB))
+          .isInstanceOf(DeviceException.class)
+          .hasMessage(function + " failed with CUDA_ERROR_ECC_UNCORRECTABLE");
+      Simulator.fail(function, 1, CUDA_ERROR_NOT_SUPPORTED);
+      assertThatThrownBy(() -> framework.device.reserve(GIB))
+          .isInstanceOf(OutOfPoolMemoryException.class)
+          .hasMessageContaining("no such range of addresses");
     }
   }
 

@@ -1,5 +1,7 @@
 package dev.sluice.tests;
 
+import static jcuda.driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY;
+import static jcuda.driver.CUresult.CUDA_ERROR_UNKNOWN;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
@@ -10,6 +12,7 @@ import dev.sluice.Lease;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.testkit.internal.TestDrivers;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import jcuda.Pointer;
@@ -18,8 +21,9 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.api.io.TempDir;
 
-/** What the conformance suite cannot see: a pointer's value, and a driver's exact free bytes. */
+/** What the conformance suite cannot see: pointers' values, exact free bytes, failing pools. */
 @ExtendWith(DriverComplaints.class)
 class CudaMemoryTest {
   private final List<Buffer> open = new ArrayList<>();
@@ -69,6 +73,44 @@ class CudaMemoryTest {
     assertThat(device.freeBytes()).isEqualTo(free);
     open.add(device.allocate(free / 2));
     assertThat(device.freeBytes()).isLessThanOrEqualTo(free / 2);
+  }
+
+  /** The simulator counts and fails calls for a whole process, so a sweep takes one of its own. */
+  @Test
+  void everyCallOfTheDriversPoolsFailsInTurn(@TempDir Path folder) throws Exception {
+    TestDrivers.require(Pool.CUDA, 2);
+    assumeTrue(SimulatedCuda.isLoaded(), "only the simulated driver takes orders");
+    new ChildJvm(folder)
+        .option("-Dproject.root=" + System.getProperty("project.root"))
+        .option("-Dsluice.cuda.allocator=native")
+        .run(SweepTheDriversPools.class);
+  }
+
+  static final class SweepTheDriversPools {
+    public static void main(String[] arguments) {
+      Pool.CUDA.device(0);
+      for (String function :
+          List.of(
+              "cuMemPoolCreate",
+              "cuMemPoolSetAttribute",
+              "cuMemPoolGetAttribute",
+              "cuMemPoolSetAccess",
+              "cuStreamCreate",
+              "cuMemAllocFromPoolAsync",
+              "cuStreamSynchronize",
+              "cuMemFreeAsync",
+              "cuMemPoolTrimTo")) {
+        sweep(Workload.ALLOCATION, function, CUDA_ERROR_UNKNOWN);
+      }
+      sweep(Workload.ALLOCATION, "cuMemAllocFromPoolAsync", CUDA_ERROR_OUT_OF_MEMORY);
+      sweep(Workload.THERE_AND_BACK, "cuMemPoolSetAccess", CUDA_ERROR_UNKNOWN);
+    }
+
+    private static void sweep(Workload workload, String function, int error) {
+      assertThat(Sweep.run(workload, () -> new CudaRig(function, error)))
+          .as("the calls of %s that were failed", function)
+          .isPositive();
+    }
   }
 
   private static long addressOf(Buffer buffer) {

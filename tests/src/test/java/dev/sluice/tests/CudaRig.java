@@ -1,8 +1,5 @@
 package dev.sluice.tests;
 
-import static java.lang.foreign.ValueLayout.ADDRESS;
-import static java.lang.foreign.ValueLayout.JAVA_INT;
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static jcuda.driver.JCudaDriver.cuCtxCreate;
 import static jcuda.driver.JCudaDriver.cuCtxDestroy;
 import static jcuda.driver.JCudaDriver.cuCtxPopCurrent;
@@ -17,11 +14,6 @@ import dev.sluice.DeviceException;
 import dev.sluice.Lease;
 import dev.sluice.Pool;
 import dev.sluice.WorkQueue;
-import java.lang.foreign.Arena;
-import java.lang.foreign.FunctionDescriptor;
-import java.lang.foreign.Linker;
-import java.lang.foreign.SymbolLookup;
-import java.lang.invoke.MethodHandle;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -55,16 +47,11 @@ final class CudaRig implements Sweep.Rig {
           "cuMemFree",
           "cuDestroyExternalMemory",
           "cuMemFreeHost",
+          "cuMemFreeAsync",
+          "cuMemPoolDestroy",
           "cuMemUnmap",
           "cuMemRelease",
           "cuMemAddressFree");
-
-  private static final MethodHandle FAIL =
-      Linker.nativeLinker()
-          .downcallHandle(
-              SymbolLookup.libraryLookup("libcuda.so.1", Arena.global())
-                  .findOrThrow("sluiceSimFail"),
-              FunctionDescriptor.of(JAVA_INT, ADDRESS, JAVA_LONG, JAVA_INT));
 
   private final String function;
   private final int error;
@@ -118,26 +105,18 @@ final class CudaRig implements Sweep.Rig {
   @Override
   public BooleanSupplier fail(long n) {
     long failing = SimulatedCuda.count(function) + n;
-    arrange(n);
+    SimulatedCuda.fail(function, n, error);
     return () -> {
-      arrange(0);
+      SimulatedCuda.fail(function, 0, error);
       return SimulatedCuda.count(function) >= failing;
     };
   }
 
-  /** Makes the nth call from now fail. An n of 0 withdraws that. */
-  private void arrange(long n) {
-    try (Arena arena = Arena.ofConfined()) {
-      assertThat((int) FAIL.invokeExact(arena.allocateFrom(function), n, error)).isZero();
-    } catch (Throwable e) {
-      throw new IllegalStateException(e);
-    }
-  }
-
   @Override
   public String cause() {
-    // The backend answers any failure to reserve addresses by saying that it has none.
-    return function + ".* failed with " + CUresult.stringFor(error) + "|no such range of addresses";
+    return function.equals("cuMemAddressReserve") && error == CUresult.CUDA_ERROR_OUT_OF_MEMORY
+        ? "no such range of addresses"
+        : function + ".* failed with " + CUresult.stringFor(error);
   }
 
   private static Map<String, Long> holdings() {

@@ -40,8 +40,13 @@ final class SimulatedCuda {
 
   /** Makes the next call of a function return an error. */
   static void failNext(String function, int error) {
+    fail(function, 1, error);
+  }
+
+  /** Makes the nth call of a function from now return an error. An n of 0 withdraws that. */
+  static void fail(String function, long n, int error) {
     try (Arena arena = Arena.ofConfined()) {
-      assertThat(call(FAIL, arena.allocateFrom(function), 1L, error)).as(function).isEqualTo(0);
+      assertThat(call(FAIL, arena.allocateFrom(function), n, error)).as(function).isEqualTo(0);
     }
   }
 
