@@ -217,7 +217,7 @@ void finish_uses_of(const char *memory, size_t bytes) {
         last_use = position;
       }
     }
-    used |= last_use > 0;
+    used |= last_use > 0 && !stream->context->lost; /* Its work has been dropped. */
     finish((struct point){stream->handle, last_use});
   }
   counts.busyFrees += used;
