@@ -75,6 +75,10 @@
         <artifactId>maven-surefire-plugin</artifactId>
         <configuration>
           <argLine>${test.jvm.flags} -Xcheck:jni</argLine>
+          <environmentVariables>
+            <!-- The driver counts for the process, so one test's idle memory must not go in another. -->
+            <SLUICE_IDLE_TIME>1h</SLUICE_IDLE_TIME>
+          </environmentVariables>
         </configuration>
       </plugin>
     </plugins>
