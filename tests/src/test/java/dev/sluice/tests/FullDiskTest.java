@@ -1,0 +1,119 @@
+package dev.sluice.tests;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import dev.sluice.Buffer;
+import dev.sluice.Device;
+import dev.sluice.Lease;
+import dev.sluice.OutOfPoolMemoryException;
+import dev.sluice.Pool;
+import java.io.FileOutputStream;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+import org.junit.jupiter.api.io.TempDir;
+
+/** The disk pool on a small volume, which only the child JVM sees and which ends with it. */
+@EnabledOnOs(OS.LINUX)
+class FullDiskTest {
+  private static final int KIB = 1 << 10;
+  private static final int MIB = 1 << 20;
+
+  @TempDir Path folder;
+
+  @Test
+  @Tag("portable")
+  void onTmpfs() throws Exception {
+    fill("-rm", "mount -t tmpfs -o size=64m none volume");
+  }
+
+  private void fill(String namespaces, String mount) throws Exception {
+    Files.createDirectory(folder.resolve("volume"));
+    Process trial =
+        new ProcessBuilder("sh", "-c", "unshare $0 sh -c \"$1\"", namespaces, mount)
+            .directory(folder.toFile())
+            .redirectErrorStream(true)
+            .start();
+    String complaint = trial.inputReader().readAllAsString();
+    assumeTrue(trial.waitFor() == 0, "this user cannot mount a volume of its own: " + complaint);
+    Files.deleteIfExists(folder.resolve("image"));
+
+    new ChildJvm(folder)
+        .option("-Dsluice.disk.dir=volume")
+        .option("-Dsluice.portable=" + (Mode.current() == Mode.PORTABLE))
+        .launchedBy("unshare", namespaces, "sh", "-c", mount + " && exec \"$@\"", "sh")
+        .run(Fill.class);
+  }
+
+  static final class Fill {
+    public static void main(String[] arguments) throws IOException {
+      Device disk = Pool.DISK.device(0);
+      Buffer early = disk.allocate(MIB);
+      early.fill((byte) 1);
+      List<Lease> untouched = allocateBetweenHoles(disk);
+      long live = disk.stats().liveBytes();
+
+      assertThatThrownBy(() -> disk.allocate(128 * MIB))
+          .isInstanceOf(OutOfPoolMemoryException.class);
+      disk.trim();
+      Path neighbour = Path.of("volume", "neighbour");
+      takeAllRoom(neighbour);
+      assertThatThrownBy(() -> disk.allocate(12 * MIB))
+          .isInstanceOf(OutOfPoolMemoryException.class)
+          .hasMessageContainingAll("volume has no room", "sluice.disk.dir");
+      assertThat(disk.stats().liveBytes()).isEqualTo(live);
+      takeAllRoom(neighbour); // Whatever the pool gave back as it tried.
+
+      untouched.forEach(lease -> lease.segment().fill((byte) 2));
+      untouched.forEach(lease -> assertHolds(lease.segment(), 2));
+      assertHolds(early.lease().segment(), 1);
+
+      Files.delete(neighbour);
+      assertHolds(disk.allocateZeroed(12 * MIB).lease().segment(), 0);
+    }
+
+    /** Returns leases, which keep compaction from closing the holes. */
+    private static List<Lease> allocateBetweenHoles(Device disk) {
+      List<Lease> kept = new ArrayList<>();
+      List<Buffer> holes = new ArrayList<>();
+      for (int i = 0; i < 12; i++) {
+        holes.add(disk.allocate(i == 11 ? 5 * MIB : 128 * KIB));
+        try (Buffer buffer = disk.allocate(2 * MIB)) {
+          kept.add(buffer.lease());
+        }
+      }
+      holes.forEach(Buffer::close);
+      return kept;
+    }
+
+    private static void takeAllRoom(Path file) throws IOException {
+      try (OutputStream out = new FileOutputStream(file.toFile(), true)) {
+        for (byte[] bytes : List.of(new byte[MIB], new byte[KIB])) {
+          assertThatThrownBy(
+                  () -> {
+                    for (int i = 0; i < 4096; i++) {
+                      out.write(bytes);
+                    }
+                  })
+              .isInstanceOf(IOException.class);
+        }
+      }
+    }
+
+    private static void assertHolds(MemorySegment bytes, int value) {
+      MemorySegment expected = Arena.ofAuto().allocate(bytes.byteSize()).fill((byte) value);
+      assertThat(bytes.mismatch(expected)).as("the first wrong byte").isEqualTo(-1);
+    }
+  }
+}
