@@ -56,7 +56,7 @@
             </dependencies>
             <configuration>
               <threads>3</threads>
-              <timeoutConstant>2500</timeoutConstant>
+              <timeoutConstant>3000</timeoutConstant>
               <mutators>NEGATE_CONDITIONALS,VOID_METHOD_CALLS</mutators>
               <!-- These need settings, and so JVMs, of their own. -->
               <excludedClasses>*.Record*,*.Guard</excludedClasses>
