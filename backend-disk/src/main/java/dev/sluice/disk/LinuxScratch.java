@@ -19,7 +19,11 @@ import org.jspecify.annotations.Nullable;
  * commit, which lets the range exceed the largest file that the volume or the user may have.
  */
 final class LinuxScratch implements SparseChunk {
-  private static final long GRANULE_BYTES = Math.max(64 * Sizes.KIB, Libc.PAGE_BYTES);
+  /**
+   * The page cache holds a file in aligned folios of up to a huge page, and a store needs storage
+   * for its whole folio. With smaller granules, a store beside a hole would fault on a full disk.
+   */
+  private static final long GRANULE_BYTES = 2 * Sizes.MIB;
 
   private final ScratchFolder folder;
   private final int fd;

@@ -257,12 +257,12 @@ class SpillTest {
   void aSpareCopyGivesWayOnTheDiskToo() {
     gpu.setLimit(MIB);
     HOST.setLimit(0);
-    DISK.setLimit(MIB);
+    DISK.setLimit(2 * MIB);
     try {
       Buffer buffer = spillables(1).getFirst();
       gpu.allocate(MIB).close();
       buffer.prefetch().await();
-      DISK.allocate(MIB).close();
+      DISK.allocate(2 * MIB).close();
       Contents.assertHolds(buffer, Contents.random(0, MIB));
     } finally {
       DISK.setLimit(Long.MAX_VALUE);

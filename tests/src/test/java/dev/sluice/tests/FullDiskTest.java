@@ -38,6 +38,12 @@ class FullDiskTest {
     fill("-rm", "mount -t tmpfs -o size=64m none volume");
   }
 
+  /** Its page cache works in pieces that are larger than a page, and may reach into a hole. */
+  @Test
+  void onExt4() throws Exception {
+    fill("-m", "mkfs.ext4 -qF -m0 -O ^has_journal image 64M && mount -o loop image volume");
+  }
+
   private void fill(String namespaces, String mount) throws Exception {
     Files.createDirectory(folder.resolve("volume"));
     Process trial =
