@@ -10,9 +10,14 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.nio.file.StandardOpenOption;
+import java.nio.file.attribute.FileAttribute;
 import java.nio.file.attribute.PosixFileAttributeView;
+import java.nio.file.attribute.PosixFilePermission;
+import java.nio.file.attribute.PosixFilePermissions;
 import java.time.Instant;
+import java.util.Set;
 import java.util.UUID;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A file written under a hidden name. It takes its real name whole, or is deleted on close.
@@ -38,10 +43,12 @@ final class PendingFile implements AutoCloseable {
   private final FileChannel channel;
   private boolean isPublished;
 
-  private PendingFile(Path target) throws IOException {
+  private PendingFile(Path target, FileAttribute<?>... attributes) throws IOException {
     this.target = target;
     hidden = target.resolveSibling(OWN + UUID.randomUUID() + ".tmp");
-    channel = FileChannel.open(hidden, StandardOpenOption.CREATE_NEW, StandardOpenOption.WRITE);
+    channel =
+        FileChannel.open(
+            hidden, Set.of(StandardOpenOption.CREATE_NEW, StandardOpenOption.WRITE), attributes);
   }
 
   /**
@@ -51,9 +58,15 @@ final class PendingFile implements AutoCloseable {
    */
   static PendingFile write(Path target, Path replaced, Content content) throws IOException {
     try {
-      PendingFile file = locked(target);
+      Set<PosixFilePermission> permissions = permissionsOf(replaced);
+      PendingFile file =
+          permissions == null
+              ? locked(target)
+              : locked(target, PosixFilePermissions.asFileAttribute(permissions));
       try {
-        file.takePermissionsOf(replaced);
+        if (permissions != null) {
+          Files.setPosixFilePermissions(file.hidden, permissions); // The umask has narrowed them.
+        }
         content.writeTo(file.channel);
         file.channel.force(true);
         return file;
@@ -70,9 +83,10 @@ final class PendingFile implements AutoCloseable {
     }
   }
 
-  private static PendingFile locked(Path target) throws IOException {
+  private static PendingFile locked(Path target, FileAttribute<?>... attributes)
+      throws IOException {
     while (true) {
-      PendingFile file = new PendingFile(target);
+      PendingFile file = new PendingFile(target, attributes);
       try {
         file.channel.lock();
       } catch (IOException _) {
@@ -85,11 +99,9 @@ final class PendingFile implements AutoCloseable {
     }
   }
 
-  private void takePermissionsOf(Path other) throws IOException {
-    PosixFileAttributeView view = Files.getFileAttributeView(other, PosixFileAttributeView.class);
-    if (view != null && Files.exists(other)) {
-      Files.setPosixFilePermissions(hidden, view.readAttributes().permissions());
-    }
+  private static @Nullable Set<PosixFilePermission> permissionsOf(Path file) throws IOException {
+    PosixFileAttributeView view = Files.getFileAttributeView(file, PosixFileAttributeView.class);
+    return view != null && Files.exists(file) ? view.readAttributes().permissions() : null;
   }
 
   /** Deletes what processes that were killed while saving have left in a folder. */
