@@ -6,6 +6,7 @@ import static jcuda.driver.CUmemorytype.CU_MEMORYTYPE_UNIFIED;
 import static jcuda.driver.CUresult.CUDA_ERROR_CONTEXT_IS_DESTROYED;
 import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_HANDLE;
 import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_VALUE;
+import static jcuda.driver.CUresult.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
 import static jcuda.driver.CUresult.CUDA_SUCCESS;
 import static jcuda.driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE;
 import static jcuda.driver.CUstream_flags.CU_STREAM_NON_BLOCKING;
@@ -123,7 +124,9 @@ final class CudaQueue implements CommandQueue {
   private boolean isCaptured() {
     int[] status = {0};
     int result = context.resultOf(() -> cuStreamIsCapturing(stream, status));
-    return result == CUDA_SUCCESS && status[0] != CU_STREAM_CAPTURE_STATUS_NONE;
+    // The legacy stream answers so while a stream that it would wait for is captured.
+    return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+        || (result == CUDA_SUCCESS && status[0] != CU_STREAM_CAPTURE_STATUS_NONE);
   }
 
   long value() {
