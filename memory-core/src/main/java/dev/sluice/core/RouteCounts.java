@@ -15,21 +15,22 @@ final class RouteCounts {
   /** Reading the clock twice takes as long as a small copy, so one in this many stands for all. */
   static final int SAMPLE = 16;
 
-  private record Key(String target, Route.Kind kind) {}
-
-  private record Sums(Key key, LongAdder copies, LongAdder bytes, LongAdder nanos) {
-    Sums(Key key) {
-      this(key, new LongAdder(), new LongAdder(), new LongAdder());
+  private record Sums(
+      String target, Route.Kind kind, LongAdder copies, LongAdder bytes, LongAdder nanos) {
+    Sums(String target, Route.Kind kind) {
+      this(target, kind, new LongAdder(), new LongAdder(), new LongAdder());
     }
 
     PoolStats.Traffic snapshot() {
       return new PoolStats.Traffic(
-          key.target, key.kind, copies.sum(), bytes.sum(), Duration.ofNanos(nanos.sum()));
+          target, kind, copies.sum(), bytes.sum(), Duration.ofNanos(nanos.sum()));
     }
   }
 
   private final CoreDevice source;
-  private final Map<Key, Sums> all = new ConcurrentHashMap<>();
+
+  /** The key is no record, whose generated {@code equals} would softly hold the class loader. */
+  private final Map<Map.Entry<String, Route.Kind>, Sums> all = new ConcurrentHashMap<>();
 
   /** A racy cache of final fields, which saves a run of small copies the lookup. */
   private @Nullable Sums last;
@@ -40,8 +41,8 @@ final class RouteCounts {
 
   void count(CoreDevice target, Route.Kind kind, long bytes, long nanos) {
     Sums sums = last;
-    if (sums == null || sums.key.kind != kind || !sums.key.target.equals(target.id())) {
-      sums = all.computeIfAbsent(new Key(target.id(), kind), Sums::new);
+    if (sums == null || sums.kind != kind || !sums.target.equals(target.id())) {
+      sums = all.computeIfAbsent(Map.entry(target.id(), kind), key -> new Sums(key.getKey(), kind));
       last = sums;
     }
     sums.copies.increment();
