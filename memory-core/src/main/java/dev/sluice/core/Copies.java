@@ -67,9 +67,7 @@ final class Copies {
         var _ = to.claim(0, to.size)) {
       List<Region> all = from.size == 0 ? List.of() : List.of(Region.of(0, 0, from.size));
       Copy copy = plan(from, to, staging);
-      // A writer replaces the readers that it waits for, and with fences it waits for none.
-      Ordering.Mode reading = fences == null ? sourceMode(copy) : Ordering.Mode.READ;
-      return new CoreTransfer(copy).start(usesOf(from, reading, to, all), fences);
+      return new CoreTransfer(copy).start(usesOf(from, sourceMode(copy), to, all), fences);
     } finally {
       unpin(from, to);
     }
@@ -165,7 +163,7 @@ final class Copies {
   }
 
   private static Ordering.Mode sourceMode(Copy copy) {
-    return copy.lendsSource() ? Ordering.Mode.UPDATE : Ordering.Mode.READ;
+    return copy.lendsSource() ? Ordering.Mode.BORROW : Ordering.Mode.READ;
   }
 
   private static Place placeOf(CoreBuffer pinned) {

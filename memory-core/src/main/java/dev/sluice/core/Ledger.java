@@ -1,6 +1,7 @@
 package dev.sluice.core;
 
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
@@ -26,6 +27,9 @@ final class Ledger {
 
   /** Each unfinished operation, and whether a later one in this ledger waits for it. */
   private final Map<Operation, Boolean> unfinished = new HashMap<>();
+
+  /** The unfinished readers that other readers wait for. */
+  private final Set<Operation> borrowers = new HashSet<>();
 
   final Block block;
   private int entriesUntilSweep = 64;
@@ -102,13 +106,24 @@ final class Ledger {
     }
   }
 
+  void addBorrowers(long from, long to, Set<Operation> found) {
+    if (!borrowers.isEmpty()) {
+      Set<Operation> users = new HashSet<>();
+      addUsers(from, to, users);
+      users.stream().filter(borrowers::contains).forEach(found::add);
+    }
+  }
+
   private List<Range> overlapping(long from, long to) {
     Map.Entry<Long, Range> below = ranges.lowerEntry(from);
     long start = below != null && below.getValue().end > from ? below.getKey() : from;
     return List.copyOf(ranges.subMap(start, to).values());
   }
 
-  void recordRead(long from, long to, Operation reader) {
+  void recordRead(long from, long to, Operation reader, boolean borrows) {
+    if (borrows) {
+      borrowers.add(reader);
+    }
     splitAt(from);
     splitAt(to);
     for (long at = from; at < to; ) {
@@ -157,6 +172,7 @@ final class Ledger {
 
   void end(Operation operation, boolean hasFailed) {
     unfinished.remove(operation);
+    borrowers.remove(operation);
     hasFailedWriter |= hasFailed;
   }
 

@@ -22,6 +22,8 @@ final class Ordering {
 
   enum Mode {
     READ,
+    /** Reads through another API, and keeps all other readers out meanwhile. */
+    BORROW,
     /** Overwrites every byte, so it does not matter whether earlier writers succeeded. */
     OVERWRITE,
     UPDATE
@@ -77,6 +79,8 @@ final class Ordering {
         }
         if (ledger != null && use.mode != Mode.READ) {
           ledger.addUsers(use.from, use.to, all);
+        } else if (ledger != null) {
+          ledger.addBorrowers(use.from, use.to, all);
         }
       }
     }
@@ -126,8 +130,8 @@ final class Ordering {
     if (ledger.admit(operation, waitedFor)) {
       requireNonNull(operation.ledgers).add(ledger);
     }
-    if (use.mode == Mode.READ) {
-      ledger.recordRead(use.from, use.to, operation);
+    if (use.mode == Mode.READ || use.mode == Mode.BORROW) {
+      ledger.recordRead(use.from, use.to, operation, use.mode == Mode.BORROW);
     } else {
       ledger.recordWrite(use.from, use.to, operation);
     }

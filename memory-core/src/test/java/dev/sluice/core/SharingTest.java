@@ -2,6 +2,7 @@ package dev.sluice.core;
 
 import static dev.sluice.internal.Sizes.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.sluice.Buffer;
 import dev.sluice.Device;
@@ -15,6 +16,7 @@ import dev.sluice.spi.Chunk;
 import dev.sluice.spi.DeviceInfo;
 import dev.sluice.spi.HostRegistrar;
 import dev.sluice.spi.MemoryExchange;
+import dev.sluice.spi.MemoryExchange.Exported;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
@@ -209,11 +211,18 @@ class SharingTest {
         assertThat(lender.loans).hasSize(1);
       }
       lent.await();
+      try (var _ = importer.pause()) {
+        importer.copiesUntilFailure.set(0);
+        lent = part.copyToAsync(across);
+        assertThat(part.copyToAsync(beside).await(Duration.ofMillis(50))).isFalse();
+      }
+      Contents.assertHolds(part, bytes); // The loan's failure is not its source's.
+      assertThatThrownBy(lent::await).hasMessage("COPY_FAILED");
       across.copyRegionsTo(part, List.of(new Region(0, 10, 4, 3, 4, 8)));
       Contents.assertHolds(beside, bytes);
       List<Region> all = List.of(Region.of(lease.offset(), 0, 1000));
       assertThat(lender.loans)
-          .containsExactly(all, all, List.of(Region.of(lease.offset() + 10, 0, 20)));
+          .containsExactly(all, all, all, List.of(Region.of(lease.offset() + 10, 0, 20)));
     }
   }
 
