@@ -14,7 +14,7 @@ final class Account {
   private static final class Share {
     long bytes;
     long blocks;
-    @Nullable Notes ofOneHandle;
+    @Nullable Owners sole;
   }
 
   final String name;
@@ -74,14 +74,12 @@ final class Account {
     }
   }
 
-  /** Walks the blocks only if one of their devices has spilled any. */
   private long spilledBytes() {
-    if (shares.keySet().stream().allMatch(allocator -> allocator.spiller.spilled.get() == 0)) {
-      return 0;
-    }
-    return holdings.blocksWithChildren().stream()
-        .filter(Block::isSpilled)
-        .mapToLong(this::chargeFor)
+    return shares.keySet().stream()
+        .filter(allocator -> allocator.spiller.spilled.get() > 0)
+        .flatMap(allocator -> allocator.spiller.owned.stream())
+        .filter(spill -> spill.isSpilled() && Owners.include(this, spill.block))
+        .mapToLong(spill -> spill.bytes)
         .sum();
   }
 
@@ -123,8 +121,8 @@ final class Account {
       throw refuser.refusal(allocator, bytes);
     }
     Share own = shareOf(allocator);
-    if (own.ofOneHandle == null) {
-      own.ofOneHandle = Owners.ofOneHandle(this, allocator);
+    if (own.sole == null) {
+      own.sole = Owners.sole(this, allocator);
     }
     for (Account account = this;
         account != null && !Owners.include(account, block);
@@ -135,7 +133,7 @@ final class Account {
         account.growing.put(block, bytes);
       }
     }
-    return Owners.add(this, block, own.ofOneHandle);
+    return Owners.add(this, own.sole, block);
   }
 
   /** Counts fewer handles on a held block, under the lock. Returns whether they were the last. */
@@ -181,6 +179,10 @@ final class Account {
   }
 
   private Share shareOf(Allocator allocator) {
+    if (!shares.containsKey(allocator)) {
+      // Only now, so that a buffer that comes and goes finds its share, but closed devices go.
+      shares.values().removeIf(share -> share.blocks == 0);
+    }
     return shares.computeIfAbsent(allocator, _ -> new Share());
   }
 }

@@ -152,20 +152,31 @@ final class Block extends BlockFields {
   /** Returns a held block's notes for writing, which are made if it has none of its own. */
   Notes note() {
     Notes known = notes;
-    return known != null && !known.isShared ? known : makeNotes();
+    return known != null && !known.isBare ? known : makeNotes();
   }
 
   private synchronized Notes makeNotes() {
     Notes known = notes;
-    if (known == null || known.isShared) {
+    if (known == null || known.isBare) {
       known = new Notes(known == null ? null : known.owners, false);
       setNotes(known);
     }
     return known;
   }
 
-  /** Replaces a held block's notes, under its monitor. */
-  void setNotes(Notes successor) {
+  /** Sets the scopes of a held block, under its monitor. */
+  void setOwners(@Nullable Owners owners) {
+    Notes known = notes;
+    if (known != null && !known.isBare) {
+      known.owners = owners;
+    } else if (owners == null) {
+      clearNotes();
+    } else {
+      setNotes(owners.bareNotes);
+    }
+  }
+
+  private void setNotes(Notes successor) {
     setFlag(NOTED, true);
     NOTES.setRelease(this, successor);
   }

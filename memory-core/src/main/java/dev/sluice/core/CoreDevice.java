@@ -201,7 +201,7 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
     if (backing != null) {
       return allocator.adopt(backing, maxBytes);
     }
-    driver.freeBytes(); // Throws if the device itself is at fault.
+
     if (canReserve()) {
       throw Diagnoses.ofSize(allocator, maxBytes, "there is no such range of addresses");
     }

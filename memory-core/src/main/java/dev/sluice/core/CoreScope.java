@@ -42,7 +42,10 @@ final class CoreScope implements Scope {
     }
   }
 
-  private final CoreScope root;
+  /** Keeps the root reachable, until this closes and its stale handles need it no more. */
+  @SuppressWarnings("unused")
+  private @Nullable CoreScope parent;
+
   private final Account account;
   private final Holdings holdings;
   private final Membership unsighted = new Membership(this, null);
@@ -52,16 +55,16 @@ final class CoreScope implements Scope {
     this(new Account(requireNonNull(name, "name"), null), null);
   }
 
-  private CoreScope(Account account, @Nullable CoreScope root) {
-    this.root = root == null ? this : root;
+  private CoreScope(Account account, @Nullable CoreScope parent) {
+    this.parent = parent;
     this.account = account;
     this.holdings = account.holdings;
-    this.watch = root == null ? ScopeWatch.start(this, holdings) : null;
+    this.watch = parent == null ? ScopeWatch.start(this, holdings) : null;
   }
 
   @Override
   public Scope child(String name) {
-    return new CoreScope(holdings.openChild(requireNonNull(name, "name")), root);
+    return new CoreScope(holdings.openChild(requireNonNull(name, "name")), this);
   }
 
   @Override
@@ -171,6 +174,7 @@ final class CoreScope implements Scope {
     List<Holdings.Remnant> remnants;
     try {
       remnants = holdings.close();
+      parent = null;
       if (watch != null) {
         watch.cancel();
       }

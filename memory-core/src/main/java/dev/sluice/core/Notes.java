@@ -6,10 +6,8 @@ import org.jspecify.annotations.Nullable;
  * What few blocks have, kept apart so that the others stay small. It ends with the block's tenant.
  */
 final class Notes {
-  /**
-   * Whether many blocks have these notes, which then hold only {@link #owners} and never change.
-   */
-  final boolean isShared;
+  /** Whether these hold only {@link #owners}. They never change, since blocks may share them. */
+  final boolean isBare;
 
   /** Written under the block's monitor. */
   volatile @Nullable Owners owners;
@@ -31,9 +29,9 @@ final class Notes {
   /** Of a part of a capture's region: gives it back. */
   @Nullable Runnable releasePart;
 
-  Notes(@Nullable Owners owners, boolean isShared) {
+  Notes(@Nullable Owners owners, boolean isBare) {
     this.owners = owners;
-    this.isShared = isShared;
+    this.isBare = isBare;
   }
 
   String scopeName() {

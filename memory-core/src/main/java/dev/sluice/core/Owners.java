@@ -13,14 +13,21 @@ import org.jspecify.annotations.Nullable;
  * of a scope holds for as long as that scope's lock is held.
  *
  * <p>Most scoped blocks have one handle in one scope. Those of a scope and a device all share one
- * instance, in one {@link Notes}, and get a copy of their own when they come to differ.
+ * instance, and have a copy of their own only for as long as they differ.
  */
 final class Owners {
+  /** A scope's handles, and what the block goes back to if one of them is the last. */
+  private record Stake(int handles, Owners sole) {}
+
   final Allocator allocator;
+
+  /** The notes of a block that has nothing else to note. */
+  final Notes bareNotes = new Notes(this, true);
+
   private final boolean isShared;
 
-  /** Each scope's handles. The scope that took the block last comes last, and names it. */
-  private final SequencedMap<Account, Integer> own = new LinkedHashMap<>(2);
+  /** The scope that took the block last comes last, and names it. */
+  private final SequencedMap<Account, Stake> stakes = new LinkedHashMap<>(2);
 
   /** Each scope's handles, with those of its children. */
   private final Map<Account, Integer> withChildren = new HashMap<>(4);
@@ -32,11 +39,11 @@ final class Owners {
     this.isShared = isShared;
   }
 
-  /** Returns the notes that all blocks share which have one handle in a scope, and nothing else. */
-  static Notes ofOneHandle(Account account, Allocator allocator) {
+  /** Returns an instance for all the blocks on which a scope has the only scoped handle. */
+  static Owners sole(Account account, Allocator allocator) {
     Owners owners = new Owners(allocator, true);
-    owners.count(account, 1);
-    return new Notes(owners, true);
+    owners.count(account, owners, 1);
+    return owners;
   }
 
   static @Nullable Owners of(Block block) {
@@ -52,7 +59,8 @@ final class Owners {
   static int handlesOf(Account account, Block block) {
     synchronized (block) {
       Owners owners = of(block);
-      return owners == null ? 0 : owners.own.getOrDefault(account, 0);
+      Stake stake = owners == null ? null : owners.stakes.get(account);
+      return stake == null ? 0 : stake.handles;
     }
   }
 
@@ -68,59 +76,63 @@ final class Owners {
   }
 
   /** Adds a handle on a held block, and returns whether it is the scope's first. */
-  static boolean add(Account account, Block block, Notes ofOneHandle) {
+  static boolean add(Account account, Owners sole, Block block) {
     synchronized (block) {
       Owners before = of(block);
-      if (block.notes() == null) {
-        block.setNotes(ofOneHandle);
-      } else if (before == null) {
-        block.note().owners = ofOneHandle.owners;
-      } else {
-        Owners owners = before.isShared ? before.copy() : before;
-        block.note().owners = owners;
-        return owners.count(account, 1) == 1;
+      if (before == null) {
+        block.setOwners(sole);
+        return true;
       }
-      return true;
+      Owners owners = before.isShared ? before.copy() : before;
+      int handles = owners.count(account, sole, 1);
+      block.setOwners(owners);
+      return handles == 1;
     }
   }
 
   /** Removes handles that a scope owns, and returns whether they were its last. */
   static boolean remove(Account account, Block block, int handles) {
     synchronized (block) {
-      Notes notes = requireNonNull(block.notes());
-      Owners owners = requireNonNull(notes.owners);
-      if (notes.isShared) {
-        block.clearNotes();
+      Owners owners = requireNonNull(of(block));
+      if (owners.isShared) {
+        block.setOwners(null);
         return true;
       }
-      boolean wereLast = owners.isShared || owners.count(account, -handles) == 0;
-      if (owners.isShared || owners.own.isEmpty()) {
-        notes.owners = null;
-      }
-      return wereLast;
+      int left = owners.count(account, requireNonNull(owners.stakes.get(account)).sole, -handles);
+      block.setOwners(owners.simplest());
+      return left == 0;
     }
+  }
+
+  private @Nullable Owners simplest() {
+    if (stakes.isEmpty()) {
+      return null;
+    }
+    Stake first = stakes.firstEntry().getValue();
+    return stakes.size() == 1 && first.handles == 1 ? first.sole : this;
   }
 
   private Owners copy() {
     Owners copy = new Owners(allocator, false);
-    own.forEach(copy::count);
+    stakes.forEach((account, stake) -> copy.count(account, stake.sole, stake.handles));
     return copy;
   }
 
   /** Changes a scope's handles, and returns how many it has now. */
-  private int count(Account account, int change) {
-    int handles = own.getOrDefault(account, 0) + change;
+  private int count(Account account, Owners sole, int change) {
+    Stake before = stakes.get(account);
+    int handles = change + (before == null ? 0 : before.handles);
     if (handles == 0) {
-      own.remove(account);
+      stakes.remove(account);
     } else if (change > 0) {
-      own.putLast(account, handles);
+      stakes.putLast(account, new Stake(handles, sole));
     } else {
-      own.put(account, handles);
+      stakes.put(account, new Stake(handles, sole));
     }
     for (Account above = account; above != null; above = above.parent) {
       withChildren.merge(above, change, (a, b) -> a + b == 0 ? null : a + b);
     }
-    name = own.isEmpty() ? "" : own.lastEntry().getKey().name;
+    name = stakes.isEmpty() ? "" : stakes.lastEntry().getKey().name;
     return handles;
   }
 }

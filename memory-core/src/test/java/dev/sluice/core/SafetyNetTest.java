@@ -198,4 +198,17 @@ class SafetyNetTest {
       assertThat(tracker.unclosed()).isEmpty();
     }
   }
+
+  @Test
+  void aHandleOfAClosedChildDoesNotKeepADroppedScope() {
+    Scope[] holder = {Scope.open("dropped")};
+    holder[0].allocate(device, 10);
+    Buffer stale;
+    try (Scope request = holder[0].child("request")) {
+      stale = request.child("step").allocate(device, 20);
+    }
+    holder[0] = null;
+    assertThat(Sluice.findLeaks()).extracting(Leak::bytes).containsExactly(10L);
+    stale.close();
+  }
 }

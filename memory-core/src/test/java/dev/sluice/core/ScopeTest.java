@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
+import dev.sluice.AdoptedDevice;
 import dev.sluice.Buffer;
 import dev.sluice.Device;
 import dev.sluice.Holder;
@@ -15,6 +16,7 @@ import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.ScopeStats;
+import dev.sluice.spi.Driver;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.ref.WeakReference;
@@ -22,14 +24,17 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.SplittableRandom;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.Predicate;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+@Timeout(value = 60, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
 class ScopeTest {
   private final Device device = new PaperDriver(true).open();
 
@@ -187,6 +192,23 @@ class ScopeTest {
       memory = null;
       System.gc();
       assertThat(wrapped.get()).isNull();
+    }
+  }
+
+  @Test
+  void aLongLivedScopeLetsGoOfDevicesThatItHasLeft() {
+    try (Scope scope = Scope.open("server")) {
+      AdoptedDevice brief = Driver.open(Pool.CUDA, "brief:0", new LateDriver());
+      WeakReference<Device> closed = new WeakReference<>(brief);
+      scope.allocate(brief, 1).close();
+      brief.close();
+      brief = null;
+      scope.allocate(device, 1);
+      while (closed.get() != null) { // Until its last tick of housekeeping.
+        System.gc();
+        LockSupport.parkNanos(50_000_000);
+      }
+      assertThat(scope.stats().liveBytesByDevice()).containsOnlyKeys("paper:0");
     }
   }
 

@@ -61,7 +61,11 @@ final class LiveBuffers {
     HOST.trim();
     long heap = Vital.reachableHeapBytes();
     try (Scope scope = Scope.open("many")) {
-      costs.each("allocate", count, i -> buffers[i] = scope.allocate(HOST, BYTES));
+      try (Scope request = scope.child("request")) {
+        costs.each("allocate", count, i -> buffers[i] = request.allocate(HOST, BYTES));
+        costs.each("hand on", count, i -> scope.take(buffers[i]));
+      }
+      costs.each("retain and close", count, i -> buffers[i].retain().close());
       costs.put(HEAP_BYTES, (double) (Vital.reachableHeapBytes() - heap) / count);
       Costs.expect("the scope's liveBytes", scope.liveBytes(), count * BYTES);
       costs.each("the scope's stats", 200, _ -> scope.stats());
