@@ -59,7 +59,7 @@ final class Spiller {
     return oldest;
   }
 
-  private synchronized int count() {
+  synchronized int count() {
     return occupants.size();
   }
 

@@ -15,6 +15,8 @@ import dev.sluice.Scope;
 import dev.sluice.Sluice;
 import dev.sluice.Subscription;
 import dev.sluice.WorkQueue;
+import dev.sluice.testkit.FakeGpu;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -66,6 +68,7 @@ class LadderTest {
         Contents.assertHolds(survivor, bytes);
       }
     }
+    Books.assertEmpty(device);
   }
 
   @Test
@@ -178,6 +181,90 @@ class LadderTest {
       scope.setLimit(MIB);
       assertThat(scope.tryAllocate(device, MIB)).isPresent();
       assertThat(scope.tryAllocate(device, 1)).isEmpty();
+    }
+  }
+
+  @Test
+  void aHugeChunkThatFewBlocksHoldOnToIsReplacedIfTheBudgetAllows() {
+    Device device = new LateDriver().open();
+    device.allocate(32 * MIB).close();
+    byte[] bytes = Contents.random(1, MIB);
+    try (Buffer first = Contents.holding(device, bytes);
+        Buffer second = Contents.holding(device, bytes)) {
+      device.compact(MIB);
+      assertThat(device.stats().reservedBytes()).isGreaterThan(32 * MIB);
+      device.compact();
+      assertThat(device.stats().reservedBytes()).isEqualTo(2 * MIB);
+      Contents.assertHolds(first, bytes);
+      Contents.assertHolds(second, bytes);
+    }
+    Books.assertEmpty(device);
+  }
+
+  @Test
+  void blocksSlideTogetherWhereNoHoleFitsOneOrFreesAGranule() {
+    try (FakeGpu gpu = FakeGpu.open(16 * MIB)) {
+      Device device = gpu.device();
+      List<Buffer> gaps = new ArrayList<>();
+      try (Scope scope = Scope.open("blocks")) {
+        List<Buffer> blocks = new ArrayList<>();
+        for (int i = 0; i < 8; i++) {
+          gaps.add(device.allocate(MIB / 2));
+          blocks.add(scope.take(Contents.holding(device, Contents.random(i, 3 * MIB / 2))));
+        }
+        gaps.forEach(Buffer::close);
+        scope.allocate(device, 4 * MIB);
+        for (int i = 0; i < 8; i++) {
+          assertThat(blocks.get(i).isSpilled()).isFalse();
+          Contents.assertHolds(blocks.get(i), Contents.random(i, 3 * MIB / 2));
+        }
+      }
+      Books.assertEmpty(device);
+    }
+  }
+
+  @Test
+  void pendingBlocksComeBeforeReclaimersAndWhatThoseCloseBeforeSpilling() {
+    LateDriver driver = new LateDriver();
+    Device device = driver.open();
+    device.setLimit(8 * MIB);
+    List<Buffer> cache = new ArrayList<>();
+    AtomicLong calls = new AtomicLong();
+    Runnable closeUnderATransfer =
+        () -> {
+          try (Buffer buffer = cache.removeLast();
+              Buffer target = Pool.HOST.allocate(buffer.size())) {
+            driver.pauseBriefly();
+            buffer.copyToAsync(target);
+          }
+        };
+    try (Buffer spillable = device.allocate(4 * MIB).allowSpilling();
+        Subscription _ =
+            device.addReclaimer(
+                _ -> {
+                  calls.incrementAndGet();
+                  closeUnderATransfer.run();
+                })) {
+      cache.add(device.allocate(4 * MIB));
+      closeUnderATransfer.run();
+      cache.add(device.allocate(4 * MIB));
+      assertThat(calls).hasValue(0);
+      device.allocate(4 * MIB).close();
+      assertThat(calls).hasValue(1);
+      assertThat(spillable.isSpilled()).isFalse();
+    }
+  }
+
+  @Test
+  void whereBuffersHaveLeakedACollectionComesBeforeSpilling() {
+    Device device = new LateDriver().open();
+    device.setLimit(8 * MIB);
+    device.allocate(MIB);
+    Sluice.findLeaks();
+    try (Buffer spillable = device.allocate(4 * MIB).allowSpilling()) {
+      device.allocate(4 * MIB);
+      device.allocate(4 * MIB).close();
+      assertThat(spillable.isSpilled()).isFalse();
     }
   }
 }

@@ -17,8 +17,10 @@ import dev.sluice.spi.QueueDriver;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.Queue;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
@@ -69,6 +71,11 @@ final class LateDriver implements QueueDriver {
     CountDownLatch closed = new CountDownLatch(1);
     gate = closed;
     return closed::countDown;
+  }
+
+  /** Stops all queued work for long enough that a call which does not wait for it goes wrong. */
+  void pauseBriefly() {
+    CompletableFuture.delayedExecutor(50, TimeUnit.MILLISECONDS).execute(pause()::close);
   }
 
   interface Pause extends AutoCloseable {

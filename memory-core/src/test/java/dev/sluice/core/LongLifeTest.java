@@ -2,10 +2,13 @@ package dev.sluice.core;
 
 import static dev.sluice.internal.Sizes.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import com.sun.management.ThreadMXBean;
+import dev.sluice.AdoptedDevice;
 import dev.sluice.Buffer;
 import dev.sluice.Device;
+import dev.sluice.MemoryKind;
 import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.Sluice;
@@ -93,5 +96,24 @@ class LongLifeTest {
     return ManagementFactory.getGarbageCollectorMXBeans().stream()
         .mapToLong(GarbageCollectorMXBean::getCollectionCount)
         .sum();
+  }
+
+  @Test
+  void aClosedDeviceRefusesAllThatWouldReachItsDriver() {
+    AdoptedDevice device = Driver.open(Pool.CUDA, "closed:0", new PaperDriver(true));
+    device.close();
+    for (Runnable use :
+        List.<Runnable>of(
+            () -> device.allocate(1),
+            () -> device.reserve(1),
+            () -> device.wrap("handle", 0, 1, () -> {}),
+            () -> device.memory(MemoryKind.PINNED),
+            () -> device.adoptQueue("handle"),
+            () -> device.handle(String.class),
+            device::canReserve,
+            device::createQueue,
+            device::freeBytes)) {
+      assertThatIllegalStateException().isThrownBy(use::run).withMessage("closed:0 is closed");
+    }
   }
 }

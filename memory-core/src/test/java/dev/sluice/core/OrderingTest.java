@@ -9,10 +9,12 @@ import dev.sluice.Buffer;
 import dev.sluice.Device;
 import dev.sluice.DeviceException;
 import dev.sluice.Pool;
+import dev.sluice.Region;
 import dev.sluice.Staging;
 import dev.sluice.Transfer;
 import dev.sluice.spi.DeviceInfo;
 import java.lang.foreign.Arena;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -35,7 +37,7 @@ class OrderingTest {
 
   @AfterEach
   void nothingIsLeftInTheDriver() {
-    gpu.trim();
+    Books.assertEmpty(gpu);
     assertThat(driver.openChunks).hasValue(0);
     assertThat(driver.openFences).hasValue(0);
   }
@@ -213,6 +215,69 @@ class OrderingTest {
     for (int i = 0; i < buffers.size(); i++) {
       Contents.assertHolds(buffers.get(i), model.get(i));
       buffers.get(i).close();
+    }
+  }
+
+  @Test
+  void blockingCopiesOnTheHostWaitForADownload() {
+    try (Buffer source = Contents.holding(gpu, BYTES);
+        Buffer between = HOST.allocate(BYTES.length);
+        Buffer target = HOST.allocate(BYTES.length)) {
+      List<Region> all = List.of(Region.of(0, 0, BYTES.length));
+      for (Runnable copy :
+          List.<Runnable>of(
+              () -> between.copyTo(target), () -> between.copyRegionsTo(target, all))) {
+        between.fill((byte) 0);
+        driver.pauseBriefly();
+        source.copyToAsync(between);
+        copy.run();
+        Contents.assertHolds(target, BYTES);
+      }
+      source.routeTo(between);
+      source.copyRegionsTo(between, all);
+    }
+  }
+
+  @Test
+  void aTransferWithAFailedInputWritesNothingAndEndsOnlyAfterWhatItWaitedFor() {
+    try (Buffer shared = Contents.holding(gpu, BYTES);
+        Buffer spoiled = HOST.allocate(BYTES.length);
+        Buffer early = gpu.allocate(BYTES.length);
+        Buffer late = gpu.allocate(BYTES.length)) {
+      spoiled.fill((byte) 0);
+      driver.copiesUntilFailure.set(0);
+      Operation.of(shared.copyToAsync(spoiled)).awaitEnd();
+      Transfer doomed;
+      Transfer follower;
+      try (var _ = driver.pause()) {
+        shared.copyToAsync(early);
+        doomed = spoiled.copyToAsync(shared);
+        follower = shared.copyToAsync(late);
+        assertThat(doomed.await(Duration.ofMillis(50))).isFalse();
+      }
+      assertThatThrownBy(() -> follower.await(Duration.ofMinutes(1)))
+          .message()
+          .containsOnlyOnce("the work that wrote these bytes failed")
+          .endsWith("COPY_FAILED");
+      assertThatThrownBy(doomed::await).hasMessageEndingWith("COPY_FAILED");
+      Contents.assertHolds(shared, BYTES);
+      Contents.assertHolds(early, BYTES);
+    }
+  }
+
+  @Test
+  void aCopyThatFallsBackToStagingStillWaitsForItsInput() {
+    try (Buffer source = Contents.holding(gpu, BYTES);
+        Buffer between = gpu.allocate(BYTES.length);
+        Buffer target = HOST.allocate(BYTES.length)) {
+      gpu.trim();
+      driver.refusesAttach = true;
+      try (var _ = driver.pause()) {
+        source.copyToAsync(between);
+        assertThat(between.copyToAsync(target).await(Duration.ofMillis(50))).isFalse();
+        assertThat(gpu.stats().stagingBytes()).as("staging has begun").isZero();
+      }
+      Contents.assertHolds(target, BYTES);
     }
   }
 }

@@ -34,6 +34,7 @@ final class PaperDriver implements QueueDriver {
   final AtomicLong calls = new AtomicLong();
   final AtomicLong releases = new AtomicLong();
   volatile boolean isInContainer;
+  volatile boolean refusesDecommit;
 
   /** What another process has left. */
   volatile long availableBytes = CAPACITY;
@@ -96,6 +97,9 @@ final class PaperDriver implements QueueDriver {
     @Override
     public synchronized boolean decommit(long offset, long bytes) {
       assertThat(granules(offset, bytes).cardinality() * GRANULE).isEqualTo(bytes);
+      if (refusesDecommit) {
+        return false;
+      }
       committed.clear((int) (offset / GRANULE), (int) ((offset + bytes) / GRANULE));
       heldBytes.addAndGet(-bytes);
       releases.incrementAndGet();

@@ -13,6 +13,8 @@ import dev.sluice.Pool;
 import dev.sluice.Scope;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -156,5 +158,55 @@ class PressureTest {
     }
     assertThat(device.stats().peakLiveBytes()).isEqualTo(2_000_000);
     assertThat(device.stats().peakReservedBytes()).isLessThanOrEqualTo(4 * MIB);
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void idleMemoryGoesBackWhenTheDriverRefuses(boolean oneRange) {
+    PaperDriver driver = new PaperDriver(oneRange);
+    Device device = driver.open();
+    Buffer large = device.allocate(4 * MIB);
+    try (Buffer _ = device.allocate(MIB)) {
+      try (Scope small = Scope.open("small")) {
+        IntStream.range(0, 32).forEach(_ -> small.allocate(device, 64 * KIB));
+      }
+      driver.availableBytes = driver.heldBytes.get() + 3 * MIB;
+      device.tryAllocate(4 * MIB).orElseThrow().close();
+    }
+    large.close();
+    Books.assertEmpty(device);
+  }
+
+  @Test
+  void memoryThatTheDriverWillNotTakeBackStaysInUse() {
+    PaperDriver driver = new PaperDriver(true);
+    Device device = driver.open();
+    try (Buffer _ = device.allocate(MIB)) {
+      device.allocate(20 * MIB).close();
+      driver.refusesDecommit = true;
+      device.trim();
+      long calls = driver.calls.get();
+      device.allocate(20 * MIB).close();
+      assertThat(driver.calls).hasValue(calls);
+      assertThat(device.stats().reservedBytes()).isEqualTo(driver.heldBytes.get());
+    }
+  }
+
+  @Test
+  void theCachesServeALargeBlockAgainAndMoreSmallOnesThanAStripeHolds() {
+    Device device = new PaperDriver(true).open();
+    Runnable round =
+        () -> {
+          device.allocate(MIB).close();
+          Stream.generate(() -> device.allocate(16 * KIB))
+              .limit(2 * Stripe.DEPTH)
+              .toList()
+              .forEach(Buffer::close);
+        };
+    round.run();
+    round.run();
+    long misses = device.stats().cacheMisses();
+    round.run();
+    assertThat(device.stats().cacheMisses()).isEqualTo(misses);
   }
 }

@@ -14,6 +14,7 @@ import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.Sluice;
 import java.lang.foreign.Arena;
+import java.lang.ref.Reference;
 import java.util.Optional;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
@@ -210,5 +211,18 @@ class SafetyNetTest {
     holder[0] = null;
     assertThat(Sluice.findLeaks()).extracting(Leak::bytes).containsExactly(10L);
     stale.close();
+  }
+
+  @Test
+  void aDroppedScopeComesBackUnaskedAndItsWatchGoes() {
+    Buffer[] holder = {Scope.open("dropped").allocate(device, 10)};
+    int watches = ScopeWatch.OPEN.size();
+    Reference.reachabilityFence(holder[0]);
+    holder[0] = null;
+    System.gc();
+    while (device.stats().liveBytes() > 0 || ScopeWatch.OPEN.size() >= watches) {
+      Thread.onSpinWait();
+    }
+    assertThat(device.stats().leaks()).isOne();
   }
 }

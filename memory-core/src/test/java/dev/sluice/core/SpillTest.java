@@ -11,6 +11,7 @@ import dev.sluice.Lease;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Scope;
+import dev.sluice.Transfer;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -44,7 +45,8 @@ class SpillTest {
     HOST.setLimit(Long.MAX_VALUE);
     List.of(gpu, HOST, DISK).forEach(Device::trim);
     assertThat(driver.openChunks).hasValue(0);
-    assertThat(gpu.stats().spilledBytes()).isZero();
+    Books.assertEmpty(gpu);
+    assertThat(CoreDevice.of(HOST).allocator.spiller.count()).isZero();
     assertThat(HOST.stats().liveBytes()).isEqualTo(hostLive);
     assertThat(DISK.stats().liveBytes() + DISK.stats().mappedBytes()).isZero();
   }
@@ -295,6 +297,43 @@ class SpillTest {
         }
         default -> Contents.assertHolds(buffers[i], Contents.random(seeds[i], shared.size()));
       }
+    }
+  }
+
+  @Test
+  void aBlockThatIsLoadedTwiceLetsGoOfItsFirstFile(@TempDir Path folder) throws IOException {
+    Buffer slot = scope.allocate(gpu, MIB).allowSpilling();
+    for (int seed = 0; seed < 2; seed++) {
+      try (Buffer file =
+          Buffer.map(Files.write(folder.resolve("weights" + seed), Contents.random(seed, MIB)))) {
+        file.copyTo(slot);
+      }
+    }
+    assertThat(DISK.stats().mappedBytes()).isEqualTo(MIB);
+    scope.evict();
+    Contents.assertHolds(slot, Contents.random(1, MIB));
+  }
+
+  @Test
+  void aBlockThatMayNotSpillKeepsNoCopyOnceItIsBack() {
+    Buffer buffer = scope.allocate(gpu, MIB);
+    scope.evict();
+    assertThat(scope.stats().spilledBytes()).isEqualTo(MIB);
+    assertThat(scope.child("bystander").stats().spilledBytes()).isZero();
+    buffer.prefetch().await();
+    assertThat(HOST.stats().liveBytes()).isEqualTo(hostLive);
+  }
+
+  @Test
+  void spillingWaitsForTheTransferThatWritesABlock() {
+    Buffer source = scope.take(Contents.holding(gpu, Contents.random(1, MIB)));
+    try (Scope layer = Scope.open("layer")) {
+      Buffer target = layer.allocate(gpu, MIB);
+      driver.pauseBriefly();
+      Transfer transfer = source.copyToAsync(target);
+      assertThat(layer.evict()).isEqualTo(MIB);
+      assertThat(transfer.isDone()).isTrue();
+      Contents.assertHolds(target, Contents.random(1, MIB));
     }
   }
 }

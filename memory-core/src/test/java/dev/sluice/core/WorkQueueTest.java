@@ -8,7 +8,9 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.sluice.Buffer;
+import dev.sluice.Capture;
 import dev.sluice.Device;
+import dev.sluice.Fence;
 import dev.sluice.Launch;
 import dev.sluice.Lease;
 import dev.sluice.MemoryKind;
@@ -37,9 +39,7 @@ class WorkQueueTest {
   @AfterEach
   void nothingIsLeft() {
     queue.close();
-    gpu.trim();
-    assertThat(gpu.stats().reservedBytes()).isZero();
-    assertThat(gpu.stats().pendingBytes()).isZero();
+    Books.assertEmpty(gpu);
     assertThat(driver.openChunks).hasValue(0);
     assertThat(driver.openFences).hasValue(0);
   }
@@ -207,5 +207,14 @@ class WorkQueueTest {
       queue.free(spilled);
     }
     assertThat(gpu.stats().spilledBytes()).isZero();
+  }
+
+  @Test
+  void aCaptureBeginsOnlyAfterTheLaunchesBeforeIt() {
+    driver.pauseBriefly();
+    Fence earlier = queue.fence();
+    try (Capture _ = queue.beginCapture(MIB)) {
+      assertThat(earlier.isDone()).isTrue();
+    }
   }
 }

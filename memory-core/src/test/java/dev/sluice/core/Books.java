@@ -1,0 +1,25 @@
+package dev.sluice.core;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.sluice.Device;
+import dev.sluice.PoolStats;
+
+/** What holds of a device once all its buffers are closed, beyond what its statistics show. */
+final class Books {
+  private Books() {}
+
+  static void assertEmpty(Device device) {
+    Allocator allocator = CoreDevice.of(device).allocator;
+    allocator.settle();
+    assertThat(device.holders()).as("held blocks").isEmpty();
+    assertThat(allocator.pending.get()).as("pending bytes").isZero();
+    assertThat(allocator.spiller.count()).as("candidates for spilling").isZero();
+    assertThat(allocator.heap.queuesWithShelves()).as("shelves").isEmpty();
+    allocator.heap.forEachBlock(block -> assertThat(block.ledger()).as("a ledger").isNull());
+    device.trim();
+    PoolStats stats = device.stats();
+    assertThat(stats.frees()).as("frees").isEqualTo(stats.allocations());
+    assertThat(stats.liveBytes() | stats.spilledBytes() | stats.reservedBytes()).isZero();
+  }
+}
