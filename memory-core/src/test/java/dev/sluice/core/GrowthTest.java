@@ -16,6 +16,7 @@ import dev.sluice.Region;
 import dev.sluice.Scope;
 import dev.sluice.Subscription;
 import dev.sluice.Transfer;
+import java.time.Duration;
 import java.util.BitSet;
 import java.util.List;
 import java.util.SplittableRandom;
@@ -206,6 +207,37 @@ class GrowthTest {
       slow.await();
       HOST.trim();
       assertThat(HOST.stats().reservedBytes() - before).isEqualTo(MIB);
+    }
+    assertThat(HOST.stats().reservedBytes()).isEqualTo(before);
+  }
+
+  @Test
+  void aDecommitWaitsForAnAccessThatHasBegun() throws Exception {
+    Device device = new PaperDriver(true).open();
+    try (Buffer cache = device.reserve(MIB)) {
+      cache.commit(0, MIB);
+      Thread decommit;
+      try (var _ = CoreBuffer.of(cache).claim(0, 1)) {
+        decommit = Thread.ofPlatform().start(() -> cache.decommit(0, MIB));
+        assertThat(decommit.join(Duration.ofMillis(50))).isFalse();
+      }
+      decommit.join();
+      assertThat(device.stats().reservedBytes()).isZero();
+    }
+  }
+
+  @Test
+  void aCommitThatTheDriverRefusesIsNotReserved() {
+    PaperDriver driver = new PaperDriver(true);
+    Device device = driver.open();
+    driver.availableBytes = MIB;
+    try (Scope scope = Scope.open("cache")) {
+      Buffer cache = scope.take(device.reserve(GIB));
+      assertThatThrownBy(() -> cache.commit(0, 2 * MIB))
+          .isInstanceOf(OutOfPoolMemoryException.class);
+      cache.commit(0, MIB);
+      assertThat(device.stats().reservedBytes()).isEqualTo(MIB);
+      assertThat(scope.stats().peakLiveBytes()).isEqualTo(MIB);
     }
   }
 

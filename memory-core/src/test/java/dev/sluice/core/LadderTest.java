@@ -54,6 +54,7 @@ class LadderTest {
       device.allocate(6 * MIB).close();
     }
     assertThat(wanted).hasValue(6 * MIB);
+    assertThatThrownBy(() -> device.allocate(11 * MIB)).message().doesNotContain("reclaimers");
   }
 
   @Test

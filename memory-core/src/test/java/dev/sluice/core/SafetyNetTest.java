@@ -20,6 +20,7 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -224,5 +225,14 @@ class SafetyNetTest {
       Thread.onSpinWait();
     }
     assertThat(device.stats().leaks()).isOne();
+  }
+
+  @Test
+  void aDroppedSliceIsFoundWhenNoSiteIsWanted() {
+    try (Buffer whole = device.allocate(MIB)) {
+      IntStream.range(0, 300).forEach(_ -> whole.retain().close());
+      whole.slice(0, 1);
+      assertThat(Sluice.findLeaks()).hasSize(1);
+    }
   }
 }

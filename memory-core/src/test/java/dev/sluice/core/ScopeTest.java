@@ -59,6 +59,8 @@ class ScopeTest {
     assertThatIllegalStateException()
         .isThrownBy(() -> request.allocate(device, 1))
         .withMessageContaining("model/request");
+    assertThatIllegalStateException().isThrownBy(() -> model.child("late"));
+    assertThatIllegalStateException().isThrownBy(model::evict);
   }
 
   @Test
@@ -313,6 +315,8 @@ class ScopeTest {
           Scope other = Scope.open("other")) {
         request.take(weights.retain());
         other.take(weights.retain());
+        weights.retain().close();
+        assertThat(device.holders()).extracting(Holder::scope).containsExactly("model");
       }
       assertThat(device.holders()).containsExactly(new Holder("model", "weights", MIB, 1));
     }

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.sluice.Buffer;
+import dev.sluice.Capture;
 import dev.sluice.Device;
 import dev.sluice.DeviceException;
 import dev.sluice.Lease;
@@ -12,6 +13,7 @@ import dev.sluice.Pool;
 import dev.sluice.Region;
 import dev.sluice.Route;
 import dev.sluice.Transfer;
+import dev.sluice.WorkQueue;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.DeviceInfo;
 import dev.sluice.spi.HostRegistrar;
@@ -134,6 +136,42 @@ class SharingTest {
     }
     assertThat(registrar.calls).isGreaterThan(5);
     assertThat(registeredAtRelease).hasValue(0);
+  }
+
+  @Test
+  void atTheCapTheLeastRecentlyUsedPagesGiveWay() {
+    System.setProperty("sluice.register.cap", "2M");
+    try (Buffer host = Buffer.wrap(Arena.ofAuto().allocate(3 * MIB, 4096), () -> {});
+        Buffer target = registeringGpu().allocate(MIB)) {
+      List<Integer> calls = new ArrayList<>();
+      for (long part : new long[] {0, 1, 0, 2, 0, 1}) {
+        try (Buffer source = host.slice(part * MIB, MIB)) {
+          source.copyTo(target);
+        }
+        calls.add(registrar.calls);
+      }
+      assertThat(calls).containsExactly(1, 2, 2, 3, 3, 4);
+      assertThat(registrar.bytes()).isEqualTo(2 * MIB);
+    } finally {
+      System.clearProperty("sluice.register.cap");
+    }
+  }
+
+  @Test
+  void registeredMemoryIsReleasedOnceAndOnlyAfterAnyCapture() {
+    AtomicLong releases = new AtomicLong();
+    Device gpu = registeringGpu();
+    try (WorkQueue queue = gpu.createQueue()) {
+      Buffer host = Buffer.wrap(Arena.ofAuto().allocate(MIB, 4096), releases::incrementAndGet);
+      host.copyToNew(gpu).close();
+      try (Capture _ = queue.beginCapture(MIB)) {
+        host.close();
+        assertThat(releases).hasValue(0);
+      }
+      assertThat(registrar.bytes()).isZero();
+      queue.beginCapture(MIB).close();
+      assertThat(releases).hasValue(1);
+    }
   }
 
   @Test

@@ -336,4 +336,14 @@ class SpillTest {
       Contents.assertHolds(target, Contents.random(1, MIB));
     }
   }
+
+  @Test
+  void aTrimOfTheHostDropsItsSpareCopies() {
+    Buffer buffer = spillables(1).getFirst();
+    scope.evict();
+    buffer.prefetch().await();
+    assertThat(HOST.stats().liveBytes()).isEqualTo(hostLive + MIB);
+    HOST.trim();
+    assertThat(HOST.stats().liveBytes()).isEqualTo(hostLive);
+  }
 }

@@ -217,4 +217,47 @@ class WorkQueueTest {
       assertThat(earlier.isDone()).isTrue();
     }
   }
+
+  @Test
+  void aBlockThatTwoQueuesReadIsReusedOnNeither() {
+    try (WorkQueue other = gpu.createQueue();
+        var _ = driver.pause()) {
+      Block shared;
+      try (Buffer input = queue.allocate(MIB)) {
+        shared = CoreBuffer.of(input).block;
+        queue.launch(List.of(input), List.of()).close();
+        other.launch(List.of(input), List.of()).close();
+      }
+      try (Buffer first = queue.allocate(MIB);
+          Buffer second = other.allocate(MIB)) {
+        assertThat(shared).isNotIn(CoreBuffer.of(first).block, CoreBuffer.of(second).block);
+      }
+    }
+  }
+
+  @Test
+  void aReusedBlockWaitsForTheLastOfItsReaders() {
+    try (var _ = driver.pause()) {
+      try (Buffer input = queue.allocate(MIB)) {
+        queue.launch(List.of(input), List.of()).close();
+        queue.launch(List.of(input), List.of()).close();
+      }
+      try (Buffer reused = queue.allocate(MIB)) {
+        assertThat(CoreBuffer.of(reused).block.ledger().previousTenant)
+            .isSameAs(((CoreQueue) queue).unfinished(2));
+      }
+    }
+  }
+
+  @Test
+  void aQueueWaitsOnTheHostForAnotherDevicesWork() {
+    LateDriver elsewhere = new LateDriver();
+    try (Buffer source = Contents.holding(elsewhere.open(), BYTES);
+        Buffer between = HOST.allocate(BYTES.length)) {
+      elsewhere.pauseBriefly();
+      Transfer download = source.copyToAsync(between);
+      queue.waitFor(download);
+      assertThat(download.isDone()).isTrue();
+    }
+  }
 }
