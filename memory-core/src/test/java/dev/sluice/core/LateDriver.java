@@ -37,6 +37,8 @@ final class LateDriver implements QueueDriver {
   final AtomicInteger deviceSideWaits = new AtomicInteger();
   final AtomicInteger copiesUntilFailure = new AtomicInteger(-1);
   final AtomicLong registeredBytes = new AtomicLong();
+  final AtomicInteger openQueues = new AtomicInteger();
+  volatile boolean isClosed;
   volatile boolean refusesAttach;
   Consumer<MemorySegment> onAttach = _ -> {};
   HostRegistrar registrar;
@@ -170,6 +172,11 @@ final class LateDriver implements QueueDriver {
     return exchange;
   }
 
+  @Override
+  public void close() {
+    isClosed = true;
+  }
+
   /** Returns a second chunk on the bytes of another driver's. */
   Chunk alias(Chunk chunk) {
     return new Memory(((Memory) chunk).bytes, false);
@@ -177,6 +184,15 @@ final class LateDriver implements QueueDriver {
 
   final class LateQueue implements CommandQueue {
     private final Queue<Runnable> commands = new ConcurrentLinkedDeque<>();
+
+    LateQueue() {
+      openQueues.incrementAndGet();
+    }
+
+    @Override
+    public void close() {
+      openQueues.decrementAndGet();
+    }
 
     @Override
     public void copy(Chunk source, long from, Chunk target, long to, long bytes) {

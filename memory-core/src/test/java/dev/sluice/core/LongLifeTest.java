@@ -116,4 +116,17 @@ class LongLifeTest {
       assertThatIllegalStateException().isThrownBy(use::run).withMessage("closed:0 is closed");
     }
   }
+
+  @Test
+  void closingADeviceNeedsItsQueuesClosedAndLeavesItsDriverNone() {
+    LateDriver driver = new LateDriver();
+    AdoptedDevice device = Driver.open(Pool.CUDA, "brief:0", driver);
+    device.allocateZeroed(1000).close();
+    try (WorkQueue _ = device.createQueue()) {
+      assertThatIllegalStateException().isThrownBy(device::close).withMessageContaining("1 open");
+    }
+    device.close();
+    assertThat(driver.openQueues).hasValue(0);
+    assertThat(driver.isClosed).isTrue();
+  }
 }

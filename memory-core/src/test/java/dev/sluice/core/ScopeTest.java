@@ -28,6 +28,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.function.Predicate;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -319,6 +320,19 @@ class ScopeTest {
         assertThat(device.holders()).extracting(Holder::scope).containsExactly("model");
       }
       assertThat(device.holders()).containsExactly(new Holder("model", "weights", MIB, 1));
+    }
+  }
+
+  @Test
+  void aPrefetchBringsTheOldestBackFirstHoweverManyHaveComeAndGone() {
+    Device gpu = new LateDriver().open();
+    try (Scope scope = Scope.open("layers")) {
+      List<Buffer> layers = Stream.generate(() -> scope.allocate(gpu, MIB)).limit(3).toList();
+      scope.take(scope.release(layers.getFirst()));
+      scope.evict();
+      gpu.setLimit(2 * MIB);
+      assertThatThrownBy(scope.prefetch()::await).isInstanceOf(OutOfPoolMemoryException.class);
+      assertThat(layers).extracting(Buffer::isSpilled).containsExactly(true, false, false);
     }
   }
 }

@@ -260,4 +260,19 @@ class WorkQueueTest {
       assertThat(download.isDone()).isTrue();
     }
   }
+
+  @Test
+  void whatIsLeftOfAShelvedBlockComesBackWithItsFence() {
+    Buffer part;
+    try (var _ = driver.pause()) {
+      try (Buffer large = queue.allocate(4 * MIB)) {
+        queue.launch(List.of(), List.of(large)).close();
+      }
+      part = queue.allocate(MIB);
+      assertThat(gpu.stats().pendingBytes()).isEqualTo(3 * MIB);
+    }
+    queue.fence().await();
+    assertThat(gpu.stats().pendingBytes()).isZero();
+    part.close();
+  }
 }
