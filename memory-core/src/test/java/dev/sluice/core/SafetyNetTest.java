@@ -3,6 +3,7 @@ package dev.sluice.core;
 import static dev.sluice.internal.Sizes.KIB;
 import static dev.sluice.internal.Sizes.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatCode;
 import static org.assertj.core.api.Assertions.tuple;
 
 import dev.sluice.Buffer;
@@ -16,10 +17,13 @@ import dev.sluice.Sluice;
 import java.lang.foreign.Arena;
 import java.lang.ref.Reference;
 import java.util.Optional;
+import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.logging.Logger;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -233,6 +237,22 @@ class SafetyNetTest {
       IntStream.range(0, 300).forEach(_ -> whole.retain().close());
       whole.slice(0, 1);
       assertThat(Sluice.findLeaks()).hasSize(1);
+    }
+  }
+
+  @Test
+  void aLeakFromANewSiteIsLogged() throws InterruptedException {
+    BlockingQueue<String> lines = new LinkedBlockingQueue<>();
+    Logger logger = Logger.getLogger("dev.sluice");
+    logger.setFilter(line -> !lines.add(line.getMessage()));
+    try (LeakTracker _ = Sluice.trackLeaks()) {
+      // Frames of this package are not part of a site, so AssertJ's make it a new one.
+      assertThatCode(() -> device.allocate(123)).doesNotThrowAnyException();
+      Sluice.findLeaks();
+      assertThat(lines.take())
+          .contains("dropped without close, and its memory is reclaimed: 123 B in 1 buffer");
+    } finally {
+      logger.setFilter(null);
     }
   }
 }
