@@ -204,20 +204,23 @@ class LadderTest {
 
   @Test
   void blocksSlideTogetherWhereNoHoleFitsOneOrFreesAGranule() {
-    try (FakeGpu gpu = FakeGpu.open(16 * MIB)) {
+    try (FakeGpu gpu = FakeGpu.open(8 * MIB)) {
       Device device = gpu.device();
-      List<Buffer> gaps = new ArrayList<>();
       try (Scope scope = Scope.open("blocks")) {
         List<Buffer> blocks = new ArrayList<>();
-        for (int i = 0; i < 8; i++) {
-          gaps.add(device.allocate(MIB / 2));
-          blocks.add(scope.take(Contents.holding(device, Contents.random(i, 3 * MIB / 2))));
+        try (Scope gaps = scope.child("gaps")) {
+          // Each gap lies across the edge between two granules of 64 KiB.
+          for (int i = 0; i < 31; i++) {
+            blocks.add(
+                scope.take(
+                    Contents.holding(device, Contents.random(i, i == 0 ? 208 * KIB : 160 * KIB))));
+            gaps.allocate(device, 96 * KIB);
+          }
         }
-        gaps.forEach(Buffer::close);
-        scope.allocate(device, 4 * MIB);
-        for (int i = 0; i < 8; i++) {
+        scope.allocate(device, 2 * MIB);
+        for (int i = 0; i < blocks.size(); i++) {
           assertThat(blocks.get(i).isSpilled()).isFalse();
-          Contents.assertHolds(blocks.get(i), Contents.random(i, 3 * MIB / 2));
+          Contents.assertHolds(blocks.get(i), Contents.random(i, i == 0 ? 208 * KIB : 160 * KIB));
         }
       }
       Books.assertEmpty(device);

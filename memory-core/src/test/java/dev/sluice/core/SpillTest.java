@@ -326,10 +326,11 @@ class SpillTest {
 
   @Test
   void spillingWaitsForTheTransferThatWritesABlock() {
-    Buffer source = scope.take(Contents.holding(gpu, Contents.random(1, MIB)));
+    LateDriver elsewhere = new LateDriver();
+    Buffer source = scope.take(Contents.holding(elsewhere.open(), Contents.random(1, MIB)));
     try (Scope layer = Scope.open("layer")) {
       Buffer target = layer.allocate(gpu, MIB);
-      driver.pauseBriefly();
+      elsewhere.pauseBriefly();
       Transfer transfer = source.copyToAsync(target);
       assertThat(layer.evict()).isEqualTo(MIB);
       assertThat(transfer.isDone()).isTrue();
