@@ -15,7 +15,6 @@ import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.Sluice;
 import java.lang.foreign.Arena;
-import java.lang.ref.Reference;
 import java.util.Optional;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CountDownLatch;
@@ -222,7 +221,6 @@ class SafetyNetTest {
   void aDroppedScopeComesBackUnaskedAndItsWatchGoes() {
     Buffer[] holder = {Scope.open("dropped").allocate(device, 10)};
     int watches = ScopeWatch.OPEN.size();
-    Reference.reachabilityFence(holder[0]);
     holder[0] = null;
     System.gc();
     while (device.stats().liveBytes() > 0 || ScopeWatch.OPEN.size() >= watches) {
