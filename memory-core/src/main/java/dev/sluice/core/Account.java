@@ -34,7 +34,6 @@ final class Account {
   private long liveBytes;
   private long peakBytes;
   private long allocations;
-  private long frees;
 
   Account(String name, @Nullable Account parent) {
     this.name = parent == null ? name : parent.name + "/" + name;
@@ -69,6 +68,7 @@ final class Account {
               byDevice.merge(allocator.device.id(), share.bytes, Long::sum);
             }
           });
+      long frees = allocations - shares.values().stream().mapToLong(share -> share.blocks).sum();
       return new ScopeStats(
           liveBytes, peakBytes, limitBytes, spilledBytes(), allocations, frees, byDevice);
     }
@@ -143,7 +143,7 @@ final class Account {
     for (Account account = this;
         account != null && !Owners.include(account, block);
         account = account.parent) {
-      account.frees++;
+
       account.charge(allocator, -1, -account.chargeFor(block));
       if (growth != null) {
         account.growing.remove(block);

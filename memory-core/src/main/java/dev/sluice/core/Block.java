@@ -200,8 +200,8 @@ final class Block extends BlockFields {
   }
 
   String scopeName() {
-    Notes known = notes;
-    return known == null ? "" : known.scopeName();
+    Owners owners = Owners.of(this);
+    return owners == null ? "" : owners.name();
   }
 
   void setSpill(@Nullable Spill spill) {

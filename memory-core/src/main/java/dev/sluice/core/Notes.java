@@ -33,9 +33,4 @@ final class Notes {
     this.owners = owners;
     this.isBare = isBare;
   }
-
-  String scopeName() {
-    Owners known = owners;
-    return known == null ? "" : known.name();
-  }
 }

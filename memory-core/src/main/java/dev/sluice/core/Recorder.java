@@ -71,7 +71,7 @@ final class Recorder {
         FILE.awaitRoom();
         beginAbout(FILE, FREE, notes);
         allocate(FILE, allocator, block, notes);
-        label(FILE, notes);
+        label(FILE, block);
       }
     }
   }
@@ -100,14 +100,15 @@ final class Recorder {
     if (FILE != null) {
       synchronized (FILE) {
         FILE.awaitRoom();
-        label(FILE, block.notes());
+        label(FILE, block);
       }
     }
   }
 
-  private static void label(RecordingFile file, @Nullable Notes notes) {
+  private static void label(RecordingFile file, Block block) {
+    Notes notes = block.notes();
     if (notes != null && beginAbout(file, LABEL, notes)) {
-      file.text(notes.scopeName()).text(notes.tag);
+      file.text(block.scopeName()).text(notes.tag);
     }
   }
 
