@@ -45,8 +45,9 @@ public interface Scope extends AutoCloseable {
 
   /**
    * Spills the blocks of this scope and its children now, whether or not they {@linkplain
-   * Buffer#allowSpilling allow} it, and returns the bytes that left. Those that are leased,
-   * wrapped, reserved, on the disk or from a driver's own pool stay.
+   * Buffer#allowSpilling allow} it, and returns the bytes that left. It waits for their transfers.
+   * Those that are leased, wrapped, reserved, on the disk or from a driver's own pool stay, and so
+   * does one that another thread is reading, writing or moving at that moment.
    *
    * @throws OutOfPoolMemoryException if there is no room below; what has left stays out
    */

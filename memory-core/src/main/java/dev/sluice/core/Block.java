@@ -248,9 +248,13 @@ final class Block extends BlockFields {
   }
 
   private boolean tryBeginMove(long ignored) {
-    long seen = state;
-    return isMovable(seen, ignored)
-        && STATE.compareAndSet(this, seen, (seen | PIN | MOVING) & ~WANTED);
+    // An owner that comes or goes, or an operation that ends, is no reason to give up.
+    for (long seen = state; isMovable(seen, ignored); seen = state) {
+      if (STATE.compareAndSet(this, seen, (seen | PIN | MOVING) & ~WANTED)) {
+        return true;
+      }
+    }
+    return false;
   }
 
   /** Begins a move of a spilled block, whose pins are all brief, for one owner at a time. */

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.sluice.Buffer;
 import dev.sluice.Device;
 import dev.sluice.Pool;
+import dev.sluice.Scope;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -82,6 +83,32 @@ class RacesTest {
       worker.get();
     }
     assertThat(HOST.stats().liveBytes()).isEqualTo(liveBefore);
+  }
+
+  @Test
+  void aBlockLeavesWhileItsHandlesComeAndGo() throws Exception {
+    AtomicBoolean stop = new AtomicBoolean();
+    try (Scope model = Scope.open("model");
+        Buffer weights = HOST.allocate(64);
+        ExecutorService threads = Executors.newSingleThreadExecutor()) {
+      model.take(weights.retain());
+      Future<?> sharer =
+          threads.submit(
+              () -> {
+                while (!stop.get()) {
+                  weights.retain().close();
+                }
+              });
+      try {
+        for (int round = 0; round < 5000; round++) {
+          assertThat(model.evict()).as("the bytes that left in round %d", round).isEqualTo(64);
+          weights.leaseForReading().close();
+        }
+      } finally {
+        stop.set(true);
+      }
+      sharer.get();
+    }
   }
 
   private static void churn(SplittableRandom random) {
