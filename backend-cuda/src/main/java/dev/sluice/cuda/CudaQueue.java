@@ -6,9 +6,6 @@ import static jcuda.driver.CUmemorytype.CU_MEMORYTYPE_UNIFIED;
 import static jcuda.driver.CUresult.CUDA_ERROR_CONTEXT_IS_DESTROYED;
 import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_HANDLE;
 import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_VALUE;
-import static jcuda.driver.CUresult.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
-import static jcuda.driver.CUresult.CUDA_SUCCESS;
-import static jcuda.driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE;
 import static jcuda.driver.CUstream_flags.CU_STREAM_NON_BLOCKING;
 import static jcuda.driver.JCudaDriver.CU_STREAM_PER_THREAD;
 import static jcuda.driver.JCudaDriver.cuEventCreate;
@@ -22,7 +19,6 @@ import static jcuda.driver.JCudaDriver.cuMemsetD8Async;
 import static jcuda.driver.JCudaDriver.cuStreamCreate;
 import static jcuda.driver.JCudaDriver.cuStreamDestroy;
 import static jcuda.driver.JCudaDriver.cuStreamGetCtx;
-import static jcuda.driver.JCudaDriver.cuStreamIsCapturing;
 import static jcuda.driver.JCudaDriver.cuStreamSynchronize;
 import static jcuda.driver.JCudaDriver.cuStreamWaitEvent;
 
@@ -32,9 +28,7 @@ import dev.sluice.internal.Sizes;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.DeviceFence;
-import java.util.HashSet;
 import java.util.List;
-import java.util.Set;
 import jcuda.driver.CUDA_MEMCPY2D;
 import jcuda.driver.CUcontext;
 import jcuda.driver.CUdeviceptr;
@@ -49,9 +43,6 @@ final class CudaQueue implements CommandQueue {
    * files.
    */
   private static final long SLEEP_BYTES = 4 * Sizes.MIB;
-
-  /** The open queues whose streams the application knows. Guards itself. */
-  private static final Set<CudaQueue> CAPTURABLE = new HashSet<>();
 
   private enum Use {
     COPIES,
@@ -75,7 +66,7 @@ final class CudaQueue implements CommandQueue {
   }
 
   static CudaQueue forWork(Context context) {
-    return noteCapturable(create(context, Use.WORK));
+    return create(context, Use.WORK);
   }
 
   private static CudaQueue create(Context context, Use use) {
@@ -104,29 +95,7 @@ final class CudaQueue implements CommandQueue {
       throw new IllegalArgumentException(
           "the CUstream belongs to another context; pass that one to Pool.CUDA.adopt first");
     }
-    return noteCapturable(new CudaQueue(context, stream, Use.ADOPTED));
-  }
-
-  private static CudaQueue noteCapturable(CudaQueue queue) {
-    synchronized (CAPTURABLE) {
-      CAPTURABLE.add(queue);
-    }
-    return queue;
-  }
-
-  /** Returns whether the stream of any work queue is being captured at this moment. */
-  static boolean isAnyCaptured() {
-    synchronized (CAPTURABLE) {
-      return CAPTURABLE.stream().anyMatch(CudaQueue::isCaptured);
-    }
-  }
-
-  private boolean isCaptured() {
-    int[] status = {0};
-    int result = context.resultOf(() -> cuStreamIsCapturing(stream, status));
-    // The legacy stream answers so while a stream that it would wait for is captured.
-    return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
-        || (result == CUDA_SUCCESS && status[0] != CU_STREAM_CAPTURE_STATUS_NONE);
+    return new CudaQueue(context, stream, Use.ADOPTED);
   }
 
   long value() {
@@ -242,9 +211,7 @@ final class CudaQueue implements CommandQueue {
 
   @Override
   public void close() {
-    synchronized (CAPTURABLE) {
-      CAPTURABLE.remove(this);
-    }
+
     if (use != Use.ADOPTED) {
       context.callOrLog("cuStreamDestroy", () -> cuStreamDestroy(stream));
     }

@@ -48,7 +48,6 @@ record DriverLibrary(SymbolLookup symbols) {
           "cuStreamCreate",
           "cuStreamDestroy_v2",
           "cuStreamGetCtx",
-          "cuStreamIsCapturing",
           "cuStreamSynchronize",
           "cuStreamWaitEvent",
           CaptureMode.EXCHANGE);

@@ -100,13 +100,9 @@ final class Ranges {
       synchronized (Ranges.this) {
         int from = granuleAt(offset);
         int to = granuleAt(offset + bytes);
-        try {
-          map(IntStream.range(from, to).filter(granule -> !mapped.get(granule)).toArray());
-          devices.forEach(device -> calls.allowMappings(address + offset, bytes, device));
-          stranded.clear(from, to);
-        } finally {
-          Results.orLog(this::unmapStranded);
-        }
+        map(IntStream.range(from, to).filter(granule -> !mapped.get(granule)).toArray());
+        devices.forEach(device -> calls.allowMappings(address + offset, bytes, device));
+        stranded.clear(from, to);
       }
     }
 
@@ -138,12 +134,10 @@ final class Ranges {
       }
     }
 
-    /**
-     * Unmapping could spoil a capture, and core keeps only decommits and releases away from one.
-     */
-    private void unmapStranded() {
-      if (!stranded.isEmpty() && !CudaQueue.isAnyCaptured()) {
-        forEachRun(stranded, this::unmap);
+    @Override
+    public void undoFailedCommits() {
+      synchronized (Ranges.this) {
+        Results.orLog(() -> forEachRun(stranded, this::unmap));
       }
     }
 
@@ -151,7 +145,7 @@ final class Ranges {
     public boolean decommit(long offset, long bytes) {
       synchronized (Ranges.this) {
         unmap(address + offset, bytes);
-        Results.orLog(this::unmapStranded);
+
         return true;
       }
     }
@@ -169,6 +163,7 @@ final class Ranges {
       synchronized (Ranges.this) {
         ranges.remove(this);
         forEachRun(mapped, (at, bytes) -> calls.callOrLog("cuMemUnmap", at, bytes));
+        stranded.clear();
         calls.callOrLog("cuMemAddressFree", address, size);
       }
     }

@@ -155,7 +155,6 @@ class CaptureTest {
     try (Framework framework = new Framework(0, "range");
         WorkQueue queue = framework.device.createQueue();
         Buffer cache = framework.device.reserve(GIB)) {
-      cache.commit(64 * MIB, 2 * MIB);
       long uncounted = count("deviceBytes") - framework.device.stats().reservedBytes();
       Runnable failAndRetryAPart =
           () -> {
@@ -166,7 +165,6 @@ class CaptureTest {
       try (Capture _ = queue.beginCapture(BYTES)) {
         Graph.capture(framework, queue, failAndRetryAPart).close();
       }
-      cache.decommit(64 * MIB, 2 * MIB);
       assertThat(count("deviceBytes") - framework.device.stats().reservedBytes())
           .isEqualTo(uncounted);
       try (Buffer retried = cache.slice(2 * MIB, 4 * MIB)) {

@@ -115,9 +115,15 @@ class CudaMemoryTest {
     assertThatThrownBy(() -> range.commit(0, 8 * MIB))
         .isInstanceOf(OutOfPoolMemoryException.class)
         .hasMessageStartingWith(function);
+    range.undoFailedCommits();
     assertThat(count("deviceBytes")).isEqualTo(held);
-    range.commit(0, 8 * MIB);
+
+    Simulator.fail(function, n, CUDA_ERROR_OUT_OF_MEMORY);
+    assertThatThrownBy(() -> range.commit(0, 8 * MIB)).hasMessageStartingWith(function);
     range.release();
+    assertThat(growth("cuMemUnmap", range::undoFailedCommits))
+        .as("calls after the release")
+        .isZero();
     assertThat(count("deviceBytes")).isEqualTo(held);
   }
 

@@ -12,6 +12,13 @@ public interface SparseChunk extends Chunk {
   /** Backs a part that is not backed, so that no later access to it faults. */
   void commit(long offset, long bytes);
 
+  /**
+   * Gives back what a commit had backed before it threw. This is for a driver on which that would
+   * spoil a capture: core calls it as soon as none is under way, which may be beside any other call
+   * or after the release. A commit that comes first takes such memory over.
+   */
+  default void undoFailedCommits() {}
+
   /** Gives a backed part's memory back. Returns false, and keeps it backed, if it cannot. */
   boolean decommit(long offset, long bytes);
 }

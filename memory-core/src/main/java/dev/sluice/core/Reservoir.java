@@ -180,8 +180,13 @@ final class Reservoir {
     fromDriver(
         run.bytes(),
         () -> {
-          chunk.commit(run.from(), run.bytes());
-          return chunk;
+          try {
+            chunk.commit(run.from(), run.bytes());
+            return chunk;
+          } catch (RuntimeException | Error e) {
+            device.gate.runOutside(chunk::undoFailedCommits);
+            throw e;
+          }
         });
   }
 
