@@ -210,6 +210,16 @@
       <build>
         <pluginManagement>
           <plugins>
+            <!-- Here each compilation is a short JVM of its own. -->
+            <plugin>
+              <artifactId>maven-compiler-plugin</artifactId>
+              <configuration>
+                <compilerArgs>
+                  <arg>-J-XX:TieredStopAtLevel=1</arg>
+                  <arg>-J-XX:+UseSerialGC</arg>
+                </compilerArgs>
+              </configuration>
+            </plugin>
             <plugin>
               <artifactId>maven-jar-plugin</artifactId>
               <configuration>

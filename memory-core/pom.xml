@@ -14,6 +14,8 @@
   <properties>
     <!-- Races and reachability need the optimizing compiler to go wrong. -->
     <test.compiler>-XX:TieredStopAtLevel=4</test.compiler>
+    <!-- Every other module waits for this one. -->
+    <forkCount>2</forkCount>
   </properties>
 
   <dependencies>

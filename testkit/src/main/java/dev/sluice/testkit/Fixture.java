@@ -91,13 +91,13 @@ final class Fixture implements AutoCloseable {
 
   /** Returns new random bytes, so that a byte in the wrong place shows. */
   MemorySegment data(long bytes) {
-    long words = Math.ceilDiv(bytes, Long.BYTES);
-    MemorySegment data = arena.allocate(JAVA_LONG, words);
+    // An array is filled several times faster than a segment, until the JIT has warmed up.
+    long[] words = new long[Math.toIntExact(Math.ceilDiv(bytes, Long.BYTES))];
     SplittableRandom random = new SplittableRandom(SEEDS.incrementAndGet());
-    for (long i = 0; i < words; i++) {
-      data.setAtIndex(JAVA_LONG, i, random.nextLong());
+    for (int i = 0; i < words.length; i++) {
+      words[i] = random.nextLong();
     }
-    return data.asSlice(0, bytes);
+    return arena.allocateFrom(JAVA_LONG, words).asSlice(0, bytes);
   }
 
   Buffer allocate(Device device, long bytes) {

@@ -98,13 +98,13 @@ class OutOfMemoryTest {
     long limit = trace.peakLiveBytes() * 105 / 100 + 8 * MIB;
     assumeTrue(limit <= device.totalBytes(), "the device is smaller than the trace");
     device.setLimit(limit);
+    device.resetPeaks();
     long[] sizes = trace.sizes();
     Buffer[] buffers = new Buffer[sizes.length];
     for (int operation : trace.operations()) {
       int i = operation >= 0 ? operation : ~operation;
       if (operation >= 0) {
         buffers[i] = scope.allocate(device, sizes[i]);
-        assertThat(device.stats().reservedBytes()).isLessThanOrEqualTo(limit);
       }
       // A sample shows whether moved blocks keep their bytes, at little cost in device copies.
       if (i % 16 == 0) {
@@ -120,6 +120,7 @@ class OutOfMemoryTest {
         buffers[i].close();
       }
     }
+    assertThat(device.stats().peakReservedBytes()).isBetween(1L, limit);
   }
 
   @Test

@@ -123,10 +123,8 @@ class ProcessMemoryTest {
   static final class ReadOverAndOver implements ChildJvm.DeviceProgram {
     @Override
     public void run(Device device) throws IOException {
-      // A read through a real driver's queue takes a hundred times as long.
-      boolean isQuick =
-          device.isCpuAddressable() || (device.pool() == Pool.CUDA && SimulatedCuda.isLoaded());
-      int reads = isQuick || FULL_SIZE ? 1_000_000 : 20_000;
+      // A read through a driver's queue takes a hundred times as long.
+      int reads = device.isCpuAddressable() || FULL_SIZE ? 1_000_000 : 20_000;
       try (Buffer tensor = Stamps.write(device.allocate(256), 1)) {
         read(tensor, reads / 4);
         PoolStats before = device.stats();
