@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
  * is an owner, but that may be the block's next tenant, so a handle checks that it is still open
  * <em>after</em> it has raised one.
  */
-final class Block extends BlockFields {
+sealed class Block extends BlockPlace {
   static final long OWNER = 1;
   static final long PIN = 1L << 29;
   private static final long OWNERS = PIN - 1;
@@ -35,40 +35,35 @@ final class Block extends BlockFields {
   private static final VarHandle NOTES =
       VarHandles.of(MethodHandles.lookup(), "notes", Notes.class);
 
-  // Changed under the heap's lock, and stable while the block is pinned or has a ledger.
-  Backing backing;
-  long offset;
-  long size;
+  /** Keeps the next object on the Java heap away from the words that every use writes. */
+  static final class Padded extends Block {
+    @SuppressWarnings("unused")
+    private long after0, after1, after2, after3, after4, after5, after6, after7;
 
-  // Guarded by the heap's lock; while a block is out of the index, its holder may use nextFree.
-  @Nullable FreeIndex freeIn;
-  @Nullable Block below;
-  @Nullable Block above;
-  @Nullable Block previousFree;
-  @Nullable Block nextFree;
+    Padded(Backing backing, long offset, long size) {
+      super(backing, offset, size);
+    }
+  }
 
   // Guarded by the lock of Ordering.
   private @Nullable Ledger ledger;
 
   private volatile @Nullable Notes notes;
+  private volatile long state;
+
+  /** While live, the size asked for. While on a queue's shelf, the number of its last mark. */
+  long requestedBytes;
+
+  /** The watch on the first handle, which the block keeps reachable. */
+  @Nullable Watch watch;
 
   Block(Backing backing, long offset, long size) {
-    this.backing = backing;
-    this.offset = offset;
-    this.size = size;
+    super(backing, offset, size);
   }
 
   /** A block outside the heap requests no bytes of it. */
   boolean isPooled() {
     return requestedBytes > 0;
-  }
-
-  long end() {
-    return offset + size;
-  }
-
-  Place placeAt(long offsetInBlock) {
-    return new Place(backing, offset + offsetInBlock);
   }
 
   /** Returns the size that was asked for, or that of the memory outside the heap. */

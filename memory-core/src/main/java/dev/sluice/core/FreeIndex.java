@@ -22,6 +22,12 @@ final class FreeIndex {
   private static final int CLASSES_PER_LEVEL = 1 << CLASS_BITS;
   private static final int MOST_SPARES = 1024;
 
+  /**
+   * The collector packs the blocks in use side by side, and where there are few, two threads write
+   * to the same cache lines all the time. Where there are many that is rare, and their size counts.
+   */
+  private static final int MOST_PADDED = 1024;
+
   private final @Nullable Block[] heads = new Block[Long.SIZE * CLASSES_PER_LEVEL];
   private final int[] classesInUse = new int[Long.SIZE];
   private long levelsInUse;
@@ -29,6 +35,7 @@ final class FreeIndex {
   // Nodes left over from merges, so that a steady workload makes no garbage.
   private @Nullable Block spare;
   private int spareCount;
+  private int paddedCount;
 
   /** Adds a new chunk, and returns the one free block that covers it. */
   Block add(Backing backing) {
@@ -181,7 +188,7 @@ final class FreeIndex {
   private Block node(Backing backing, long offset, long size) {
     Block block = spare;
     if (block == null) {
-      return new Block(backing, offset, size);
+      return newNode(backing, offset, size);
     }
     spare = block.nextFree;
     spareCount--;
@@ -190,6 +197,14 @@ final class FreeIndex {
     block.offset = offset;
     block.size = size;
     return block;
+  }
+
+  private Block newNode(Backing backing, long offset, long size) {
+    if (paddedCount == MOST_PADDED) {
+      return new Block(backing, offset, size);
+    }
+    paddedCount++;
+    return new Block.Padded(backing, offset, size);
   }
 
   private void insert(Block block) {
