@@ -36,6 +36,10 @@ final class Figures {
     return count == 0 ? Double.NaN : (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
   }
 
+  double min(String name) {
+    return stream(name).min().orElse(Double.NaN);
+  }
+
   double max(String name) {
     return stream(name).max().orElse(Double.NaN);
   }

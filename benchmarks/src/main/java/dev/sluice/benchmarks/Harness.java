@@ -36,6 +36,8 @@ final class Harness {
   static final List<String> DISCRETE =
       List.of("-Dsluice.opencl.discrete=true", "-Dsluice.vulkan.discrete=true");
 
+  static final List<String> STEADY_HEAP = List.of("-Xms512m", "-Xmx512m", "-XX:+AlwaysPreTouch");
+
   private static final List<String> COMMON_FLAGS =
       List.of("--enable-native-access=ALL-UNNAMED", "-Dorg.lwjgl.system.memoryBackend=ffm");
   private static final TimeValue ITERATION = TimeValue.milliseconds(100);
@@ -80,6 +82,10 @@ final class Harness {
         .toList();
   }
 
+  boolean wants(Contender contender) {
+    return values("contender", List.of(contender.name())).contains(contender.name());
+  }
+
   int failures() {
     return failures;
   }
@@ -92,11 +98,9 @@ final class Harness {
   Scores measure(Job job, List<Contender> contenders, int rounds) {
     Map<Contender, Figures> figures =
         finished.computeIfAbsent(job, _ -> new EnumMap<>(Contender.class));
-    List<String> wanted = values("contender", contenders.stream().map(Enum::name).toList());
+
     List<Contender> fresh =
-        contenders.stream()
-            .filter(c -> wanted.contains(c.name()) && !figures.containsKey(c))
-            .toList();
+        contenders.stream().filter(c -> wants(c) && !figures.containsKey(c)).toList();
     for (int round = 0; round < Math.max(1, user.getForkCount().orElse(rounds)); round++) {
       for (Contender contender : fresh) {
         fork(
@@ -129,9 +133,7 @@ final class Harness {
             .measurementIterations(user.getMeasurementIterations().orElse(once ? 1 : pick(3, 5)))
             .measurementTime(user.getMeasurementTime().orElse(ITERATION))
             .shouldFailOnError(true)
-            .jvmArgs(
-                concat(COMMON_FLAGS, List.of("-Xms512m", "-Xmx512m", "-XX:+AlwaysPreTouch"), flags)
-                    .toArray(String[]::new));
+            .jvmArgs(concat(COMMON_FLAGS, STEADY_HEAP, flags).toArray(String[]::new));
     job.parameters().forEach(options::param);
     if (user.getProfilers().stream().noneMatch(profiler -> profiler.getKlass().equals("gc"))) {
       options.addProfiler(GCProfiler.class);

@@ -37,7 +37,7 @@ public final class HostPeers {
 
   private HostPeers() {}
 
-  /** Runs JMH's workers on {@code FastThreadLocalThread}s, the only ones that Netty caches for. */
+  /** Runs a benchmark on {@code FastThreadLocalThread}s, the only ones that Netty caches for. */
   public static final class NettyThreads extends ThreadPoolExecutor {
     public NettyThreads(int threads, String prefix) {
       super(

@@ -35,7 +35,7 @@ final class Models {
       table.add("", "", "Python safetensors: left out, as " + Peer.PYTHON_VARIABLE + " is not set");
     }
     report.print(
-        "A safetensors file of %s and %d tensors into fresh memory of the host pool, with a heap of 64 MiB. A cold file was dropped from the page cache before each load, as `mincore` confirmed; a cache below the kernel, such as a virtual machine's host, may still hold it. No time includes the start of a process. Cold loads get half the rounds, and Python one."
+        "A safetensors file of %s and %d tensors into fresh memory of the host pool, with a heap of 64 MiB. A cold file was dropped from the page cache before each load, as `mincore` confirmed; a cache below the kernel, such as a virtual machine's host, may still hold it. No time includes the start of a process. Each side counts with its fastest round, since a virtual machine that hands free pages back to its host slows whichever load comes next. Cold loads get half the rounds, and Python one."
             .formatted(Units.mebibytes((double) model.bytes()), model.tensors()),
         table);
     Table heats = new Table("plain read", "cached", "cold");
@@ -43,7 +43,7 @@ final class Models {
       heats.add(
           read,
           Stream.of(PageCache.values())
-              .map(state -> figures.median(ModelLoads.HEAT + key(state, read.toString())))
+              .map(state -> figures.min(ModelLoads.HEAT + key(state, read.toString())))
               .map(nanos -> Units.speed(model.bytes() / ModelLoads.HEAT_DIVISOR, nanos))
               .toList());
     }
@@ -70,9 +70,9 @@ final class Models {
   private static Table comparison(Model model, Figures figures) {
     Table table = new Table("file", SLUICE, "beside", "its speed", "ratio");
     for (PageCache state : PageCache.values()) {
-      double sluice = figures.median(key(state, SLUICE));
+      double sluice = figures.min(key(state, SLUICE));
       for (String rival : rivals(figures, state)) {
-        double nanos = figures.median(key(state, rival));
+        double nanos = figures.min(key(state, rival));
         table.add(
             state.id(),
             Units.speed(model.bytes(), sluice),
@@ -109,12 +109,12 @@ final class Models {
           String byHand = key(state, rival);
           table.add(
               state.id(),
-              Units.speed(loaded.bytes(), figures.median(sluice)),
+              Units.speed(loaded.bytes(), figures.min(sluice)),
               Units.mebibytes(figures.max(ModelLoads.STAGING + sluice)),
               rival,
-              Units.speed(loaded.bytes(), figures.median(byHand)),
+              Units.speed(loaded.bytes(), figures.min(byHand)),
               Units.mebibytes(figures.max(ModelLoads.STAGING + byHand)),
-              Target.atLeast(0.9).judge(figures.median(byHand) / figures.median(sluice)));
+              Target.atLeast(0.9).judge(figures.min(byHand) / figures.min(sluice)));
         }
       }
       report.print(
@@ -145,9 +145,9 @@ final class Models {
         long bytes = loaded.bytes();
         Figures figures = ModelLoads.probe(harness, ModelLoads.BesideUpload.class, loaded, pool);
         List<String> labels = List.of(Machine.label(device), Units.mebibytes((double) bytes));
-        double upload = figures.median(ModelLoads.UPLOAD);
+        double upload = figures.min(ModelLoads.UPLOAD);
         for (PageCache state : PageCache.values()) {
-          double sluice = figures.median(key(state, SLUICE));
+          double sluice = figures.min(key(state, SLUICE));
           double read = plainNanos(host, state) * bytes / model.bytes();
           speeds.add(
               labels,
@@ -170,7 +170,7 @@ final class Models {
   private static double plainNanos(Figures figures, PageCache state) {
     return rivals(figures, state).stream()
         .filter(rival -> rival.startsWith(PLAIN))
-        .mapToDouble(rival -> figures.median(key(state, rival)))
+        .mapToDouble(rival -> figures.min(key(state, rival)))
         .min()
         .orElse(Double.NaN);
   }

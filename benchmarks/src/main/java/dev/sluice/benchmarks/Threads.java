@@ -11,7 +11,6 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.BiConsumer;
-import java.util.function.ToDoubleFunction;
 import org.jspecify.annotations.Nullable;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.Group;
@@ -108,7 +107,7 @@ public class Threads {
   }
 
   static void report(Harness harness, Report report) {
-    reportScaling(harness, report);
+    Scaling.report(harness, report);
     List<Contender> contenders =
         Contender.ON_HOST.stream().filter(contender -> contender != Contender.ARENA).toList();
     Table table = new Table("work", Table.labels(contenders), "speed-up");
@@ -128,32 +127,6 @@ public class Threads {
     report.print(
         "Elapsed time for each buffer. Handles cross to the closing thread %d at a time. The virtual threads are all alive at once and allocate %d buffers each; their own cost is included. The speed-up is over the fastest of Netty and Arrow."
             .formatted(BATCH, ALLOCATIONS_EACH),
-        table);
-  }
-
-  private static void reportScaling(Harness harness, Report report) {
-    // malloc shows what this machine gives to threads that share nothing.
-    List<Contender> peers =
-        harness.pick(
-            List.of(Contender.MALLOC), List.of(Contender.NETTY_ADAPTIVE, Contender.MALLOC));
-    List<Contender> contenders = Contender.sluiceAnd(peers);
-    Table table =
-        new Table(
-            "size", "Sluice, one thread", "Sluice, two threads", "Sluice", Table.labels(peers));
-    for (long bytes : Allocate.sizes(harness)) {
-      Scores one = harness.measure(Allocate.job(bytes), contenders);
-      Scores two = harness.measure(Allocate.job(bytes).onThreads(2), contenders);
-      ToDoubleFunction<Contender> scaling =
-          contender -> 2 * one.nanos(contender) / two.nanos(contender);
-      table.add(
-          Sizes.format(bytes),
-          Units.time(one.nanos(Contender.SLUICE)),
-          Units.time(two.nanos(Contender.SLUICE)),
-          Target.atLeast(1.7).judge(scaling.applyAsDouble(Contender.SLUICE)),
-          peers.stream().mapToDouble(scaling).mapToObj(Units::number).toList());
-    }
-    report.print(
-        "Allocate and close: the time on each thread, and then the throughput of two threads over that of one.",
         table);
   }
 }
