@@ -51,7 +51,9 @@
     <test.compiler>-XX:TieredStopAtLevel=1</test.compiler>
     <test.jvm.flags>${test.compiler} --enable-native-access=ALL-UNNAMED -Dorg.lwjgl.system.memoryBackend=ffm</test.jvm.flags>
     <!-- Off: a spin lock has to yield, and blocks, chunks and devices are compared by identity. -->
-    <errorprone.flags>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-sources/.* -Xep:ThreadPriorityCheck:OFF -Xep:ReferenceEquality:OFF</errorprone.flags>
+    <errorprone.off.yield>-Xep:ThreadPriorityCheck:OFF</errorprone.off.yield>
+    <errorprone.off.identity>-Xep:ReferenceEquality:OFF</errorprone.off.identity>
+    <errorprone.version>2.53.0</errorprone.version>
   </properties>
 
   <dependencyManagement>
@@ -306,37 +308,53 @@
                 <arg>-XDcompilePolicy=simple</arg>
                 <arg>--should-stop=ifError=FLOW</arg>
               </compilerArgs>
-              <annotationProcessorPaths combine.children="append">
-                <path>
-                  <groupId>com.google.errorprone</groupId>
-                  <artifactId>error_prone_core</artifactId>
-                  <version>2.53.0</version>
-                </path>
-                <path>
-                  <groupId>com.uber.nullaway</groupId>
-                  <artifactId>nullaway</artifactId>
-                  <version>0.14.4</version>
-                </path>
-              </annotationProcessorPaths>
             </configuration>
             <executions>
               <execution>
                 <id>default-compile</id>
                 <configuration>
                   <compilerArgs combine.children="append">
-                    <arg>${errorprone.flags} -Xep:NullAway:ERROR -XepOpt:NullAway:AnnotatedPackages=dev.sluice -XepOpt:NullAway:JSpecifyMode=true</arg>
+                    <arg>-Xplugin:ErrorProne ${errorprone.off.yield} ${errorprone.off.identity} -XepExcludedPaths:.*/generated-sources/.* -Xep:NullAway:ERROR -XepOpt:NullAway:AnnotatedPackages=dev.sluice -XepOpt:NullAway:JSpecifyMode=true</arg>
                   </compilerArgs>
+                  <annotationProcessorPaths combine.children="append">
+                    <path>
+                      <groupId>com.google.errorprone</groupId>
+                      <artifactId>error_prone_core</artifactId>
+                      <version>${errorprone.version}</version>
+                    </path>
+                    <path>
+                      <groupId>com.uber.nullaway</groupId>
+                      <artifactId>nullaway</artifactId>
+                      <version>0.14.4</version>
+                    </path>
+                  </annotationProcessorPaths>
                 </configuration>
               </execution>
+              <!-- This way loads Error Prone once and not for each module, but cannot add NullAway. -->
               <execution>
                 <id>default-testCompile</id>
                 <configuration>
+                  <compilerId>javac-with-errorprone</compilerId>
                   <compilerArgs combine.children="append">
-                    <arg>${errorprone.flags} -Xep:NullAway:OFF</arg>
+                    <arg>${errorprone.off.yield}</arg>
+                    <arg>${errorprone.off.identity}</arg>
                   </compilerArgs>
                 </configuration>
               </execution>
             </executions>
+            <dependencies>
+              <!-- Maven 3.8 cannot read the classes of 2.16. -->
+              <dependency>
+                <groupId>org.codehaus.plexus</groupId>
+                <artifactId>plexus-compiler-javac-errorprone</artifactId>
+                <version>2.15.0</version>
+              </dependency>
+              <dependency>
+                <groupId>com.google.errorprone</groupId>
+                <artifactId>error_prone_core</artifactId>
+                <version>${errorprone.version}</version>
+              </dependency>
+            </dependencies>
           </plugin>
         </plugins>
       </build>
