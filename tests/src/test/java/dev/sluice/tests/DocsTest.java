@@ -4,12 +4,16 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Pool;
 import dev.sluice.testkit.internal.TestDrivers;
+import java.io.File;
 import java.io.IOException;
+import java.io.PrintWriter;
+import java.io.StringWriter;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.regex.Pattern;
+import java.util.spi.ToolProvider;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.DynamicTest;
@@ -20,6 +24,7 @@ import org.junit.jupiter.api.io.TempDir;
 /** Compiles and runs the Java code of the README and the manual, from the project's root. */
 class DocsTest {
   private static final Path ROOT = Path.of(System.getProperty("project.root"));
+  private static final String CLASS_PATH = System.getProperty("java.class.path");
   private static final Pattern CODE =
       Pattern.compile("(?<! -->\n)```java\n(.*?)```", Pattern.DOTALL);
 
@@ -37,7 +42,7 @@ class DocsTest {
       import java.nio.file.*;
       import java.util.*;
 
-      class Example {
+      class NAME {
         void main() throws Exception {
       EXAMPLES
           assert Sluice.findLeaks().isEmpty() : "the example leaks";
@@ -57,25 +62,40 @@ class DocsTest {
   @TestFactory
   List<DynamicTest> everyExampleRuns(@TempDir Path folder) throws IOException {
     List<DynamicTest> tests = new ArrayList<>();
+    List<Path> sources = new ArrayList<>();
     for (Path page : pages()) {
-      List<String> examples =
-          CODE.matcher(Files.readString(page)).results().map(it -> it.group(1)).toList();
-      if (!examples.isEmpty()) {
-        tests.add(
-            DynamicTest.dynamicTest(page.getFileName().toString(), () -> run(examples, folder)));
+      String blocks =
+          CODE.matcher(Files.readString(page))
+              .results()
+              .map(example -> "{\n" + example.group(1) + "}\n")
+              .collect(Collectors.joining());
+      if (!blocks.isEmpty()) {
+        String name = page.getFileName().toString().replaceAll("\\W", "_");
+        String program = PROGRAM.replace("NAME", name).replace("EXAMPLES", blocks);
+        sources.add(Files.writeString(folder.resolve(name + ".java"), program));
+        tests.add(DynamicTest.dynamicTest(name, () -> run(name, blocks, folder)));
       }
     }
     assertThat(tests).isNotEmpty();
+    compile(sources);
     return tests;
   }
 
-  private static void run(List<String> examples, Path folder) throws Exception {
-    String blocks = examples.stream().collect(Collectors.joining("}\n{\n", "{\n", "}\n"));
+  private static void compile(List<Path> sources) {
+    String[] arguments =
+        Stream.concat(Stream.of("-cp", CLASS_PATH), sources.stream().map(Path::toString))
+            .toArray(String[]::new);
+    StringWriter output = new StringWriter();
+    PrintWriter writer = new PrintWriter(output);
+    int status = ToolProvider.findFirst("javac").orElseThrow().run(writer, writer, arguments);
+    assertThat(status).as("%s", output).isZero();
+  }
+
+  /** Each page gets a JVM, since an example may change limits or shut Sluice down. */
+  private static void run(String name, String blocks, Path folder) throws Exception {
     if (blocks.contains("Pool.OPENCL.device")) {
       TestDrivers.require(Pool.OPENCL);
     }
-    Path source =
-        Files.writeString(folder.resolve("Example.java"), PROGRAM.replace("EXAMPLES", blocks));
     Path output = folder.resolve("output");
     Process java =
         new ProcessBuilder(
@@ -86,14 +106,14 @@ class DocsTest {
                 "--enable-native-access=ALL-UNNAMED",
                 "-Dsluice.leaks.watch=all",
                 "-cp",
-                System.getProperty("java.class.path"),
-                source.toString())
+                folder + File.pathSeparator + CLASS_PATH,
+                name)
             .directory(ROOT.toFile())
             .redirectErrorStream(true)
             .redirectOutput(output.toFile())
             .start();
     int status = java.waitFor();
-    assertThat(status).as(Files.readString(output)).isZero();
+    assertThat(status).as("%s: %s", name, Files.readString(output)).isZero();
   }
 
   @Test

@@ -132,10 +132,12 @@ class LargeBuffersTest {
   }
 
   static Stream<Pool> otherPools() {
-    // The test of 5 GiB covers the disk, except on the portable path.
-    return Mode.current().ownPools().stream()
-        .filter(
-            pool -> pool != Pool.HOST && (pool != Pool.DISK || Mode.current() == Mode.PORTABLE));
+    return switch (Mode.current()) {
+      // The test of 5 GiB covers the disk, and OpenCL's own tests pass 2 GiB in this mode.
+      case PLAIN -> Stream.of(Pool.CUDA, Pool.VULKAN);
+      case DISCRETE -> Stream.of(Pool.OPENCL, Pool.VULKAN);
+      case PORTABLE -> Stream.of(Pool.DISK);
+    };
   }
 
   private static long sum(List<Device> devices, ToLongFunction<Device> count) {

@@ -33,8 +33,8 @@ import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
 /**
- * What the operating system sees, beside what the pools report. With {@code -DfullSize} the reads
- * and the churn run far longer, and print their figures.
+ * What the operating system sees, beside what the pools report. With {@code -DfullSize} the burst
+ * is larger, and the reads and the churn run far longer and print their figures.
  */
 @EnabledOnOs(value = OS.LINUX, disabledReason = "reads /proc/self/status")
 class ProcessMemoryTest {
@@ -104,7 +104,7 @@ class ProcessMemoryTest {
       device.allocateZeroed(MIB).close(); // Starts the driver.
       device.trim();
       long before = residentBytes();
-      long bytes = Math.min(2 * GIB, device.totalBytes() * 7 / 8);
+      long bytes = Math.min(FULL_SIZE ? 2 * GIB : GIB / 2, device.totalBytes() * 7 / 8);
       Random random = new Random(1);
       try (Scope burst = Scope.open("burst")) {
         while (burst.liveBytes() < bytes) {
