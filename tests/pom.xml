@@ -13,8 +13,6 @@
 
   <properties>
     <maven.install.skip>true</maven.install.skip>
-    <!-- These tests loop over gibibytes. -->
-    <test.compiler>-XX:TieredStopAtLevel=4</test.compiler>
   </properties>
 
   <dependencies>
@@ -118,6 +116,13 @@
           </systemPropertyVariables>
         </configuration>
         <executions>
+          <!-- With the optimizing compiler, which finds a dropped handle unreachable soonest. -->
+          <execution>
+            <id>default-test</id>
+            <configuration>
+              <argLine>${test.jvm.flags} -XX:TieredStopAtLevel=4</argLine>
+            </configuration>
+          </execution>
           <execution>
             <id>discrete</id>
             <goals>

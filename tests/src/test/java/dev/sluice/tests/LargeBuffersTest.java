@@ -74,6 +74,7 @@ class LargeBuffersTest {
           .hasMessageContainingAll(device.id(), "3 GiB", Sizes.format(device.maxAllocationBytes()));
       return;
     }
+    assumeTrue(ChildJvm.FULL_SIZE || Mode.current() != Mode.PORTABLE, "needs -DfullSize");
     assumeRoom(host, 2 * bytes + GIB); // A test driver's memory is the host's too.
     assumeRoom(device, bytes);
     long[] marks = {0, 2 * GIB - 12, 2 * GIB - 4, 2 * GIB + 4, bytes - 8};
