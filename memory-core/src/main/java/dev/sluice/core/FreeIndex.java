@@ -20,26 +20,24 @@ import org.jspecify.annotations.Nullable;
 final class FreeIndex {
   private static final int CLASS_BITS = 5;
   private static final int CLASSES_PER_LEVEL = 1 << CLASS_BITS;
-  private static final int MOST_SPARES = 1024;
 
-  /**
-   * The collector packs the blocks in use side by side, and where there are few, two threads write
-   * to the same cache lines all the time. Where there are many that is rare, and their size counts.
-   */
-  private static final int MOST_PADDED = 1024;
-
+  private final Nodes nodes;
   private final @Nullable Block[] heads = new Block[Long.SIZE * CLASSES_PER_LEVEL];
   private final int[] classesInUse = new int[Long.SIZE];
   private long levelsInUse;
 
-  // Nodes left over from merges, so that a steady workload makes no garbage.
-  private @Nullable Block spare;
-  private int spareCount;
-  private int paddedCount;
+  FreeIndex() {
+    this.nodes = new Nodes();
+  }
+
+  /** Makes a second index over another's chunks, under the same lock. */
+  FreeIndex(FreeIndex first) {
+    this.nodes = first.nodes;
+  }
 
   /** Adds a new chunk, and returns the one free block that covers it. */
   Block add(Backing backing) {
-    Block whole = node(backing, 0, backing.size);
+    Block whole = nodes.take(backing, 0, backing.size);
     backing.lowest = whole;
     insert(whole);
     return whole;
@@ -52,6 +50,7 @@ final class FreeIndex {
       return false;
     }
     remove(whole);
+    nodes.forgetOne();
     return true;
   }
 
@@ -118,7 +117,7 @@ final class FreeIndex {
 
   /** Cuts a block that is not in the index down to a size, and returns the rest. */
   Block split(Block block, long size) {
-    Block rest = node(block.backing, block.offset + size, block.size - size);
+    Block rest = nodes.take(block.backing, block.offset + size, block.size - size);
     block.size = size;
     rest.requestedBytes = block.requestedBytes;
     link(rest, block.above);
@@ -175,36 +174,7 @@ final class FreeIndex {
     lower.size += upper.size;
     lower.requestedBytes = Math.max(lower.requestedBytes, upper.requestedBytes);
     link(lower, upper.above);
-    upper.above = null;
-    upper.below = null;
-    upper.nextFree = null;
-    if (spareCount < MOST_SPARES) {
-      upper.nextFree = spare;
-      spare = upper;
-      spareCount++;
-    }
-  }
-
-  private Block node(Backing backing, long offset, long size) {
-    Block block = spare;
-    if (block == null) {
-      return newNode(backing, offset, size);
-    }
-    spare = block.nextFree;
-    spareCount--;
-    block.nextFree = null;
-    block.backing = backing;
-    block.offset = offset;
-    block.size = size;
-    return block;
-  }
-
-  private Block newNode(Backing backing, long offset, long size) {
-    if (paddedCount == MOST_PADDED) {
-      return new Block(backing, offset, size);
-    }
-    paddedCount++;
-    return new Block.Padded(backing, offset, size);
+    nodes.giveBack(upper);
   }
 
   private void insert(Block block) {

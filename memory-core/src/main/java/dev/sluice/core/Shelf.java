@@ -1,5 +1,7 @@
 package dev.sluice.core;
 
+import static java.util.Objects.requireNonNull;
+
 import java.util.Comparator;
 import java.util.EnumMap;
 import java.util.Map;
@@ -19,7 +21,9 @@ final class Shelf {
   private final Queue<Due> byMark = new PriorityQueue<>(Comparator.comparingLong(Due::mark));
 
   void put(Block block, long mark) {
-    FreeIndex index = indexes.computeIfAbsent(block.backing.tier, _ -> new FreeIndex());
+    FreeIndex index =
+        indexes.computeIfAbsent(
+            block.backing.tier, _ -> new FreeIndex(requireNonNull(block.backing.index)));
     block.requestedBytes = mark;
     remember(index.free(block), index);
   }

@@ -25,8 +25,7 @@ final class StressCommand {
           "-strideSize", "16",
           "-strideCount", "8",
           "-jvmArgsPrepend",
-              "--enable-native-access=ALL-UNNAMED --sun-misc-unsafe-memory-access=allow"
-                  + " -Dsluice.jmx=false");
+              "--enable-native-access=ALL-UNNAMED --sun-misc-unsafe-memory-access=allow -Dsluice.jmx=false");
 
   private StressCommand() {}
 
@@ -61,8 +60,7 @@ final class StressCommand {
     System.exit(judge(races, options.getResultFile()) ? 0 : 1);
   }
 
-  /** Prints the outcomes of each race, and returns whether all have passed. */
-  static boolean judge(SortedSet<String> races, String resultFile) throws Exception {
+  private static boolean judge(SortedSet<String> races, String resultFile) throws Exception {
     InProcessCollector results = new InProcessCollector();
     if (Files.exists(Path.of(resultFile))) {
       DiskReadCollector reader = new DiskReadCollector(resultFile, results);

@@ -7,7 +7,6 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.TreeSet;
 import java.util.concurrent.TimeUnit;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -31,10 +30,10 @@ class RacesTest {
 
   @Test
   void aRaceThatTakesNoSampleFails() throws Exception {
-    String noResults = folder.resolve("results").toString();
+    Run run = stress("-c", "1", "-t", "Retain");
 
-    assertThat(StressCommand.judge(new TreeSet<>(List.of("a race that never ran")), noResults))
-        .isFalse();
+    assertThat(run.status).as(run.output).isOne();
+    assertThat(run.output).contains("CloseAgainstRetain: 0 samples");
   }
 
   private Run stress(String... arguments) throws Exception {
