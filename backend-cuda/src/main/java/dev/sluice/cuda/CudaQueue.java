@@ -211,7 +211,6 @@ final class CudaQueue implements CommandQueue {
 
   @Override
   public void close() {
-
     if (use != Use.ADOPTED) {
       context.callOrLog("cuStreamDestroy", () -> cuStreamDestroy(stream));
     }

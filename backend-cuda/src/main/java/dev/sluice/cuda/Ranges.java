@@ -145,7 +145,7 @@ final class Ranges {
     public boolean decommit(long offset, long bytes) {
       synchronized (Ranges.this) {
         unmap(address + offset, bytes);
-
+        undoFailedCommits(); // In case that has failed too.
         return true;
       }
     }

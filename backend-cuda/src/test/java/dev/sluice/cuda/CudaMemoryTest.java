@@ -127,6 +127,23 @@ class CudaMemoryTest {
     assertThat(count("deviceBytes")).isEqualTo(held);
   }
 
+  @Test
+  void anUndoThatFailsTooIsTriedAgainByTheNextDecommit() {
+    SparseChunk range = firstDriver().reserve(64 * MIB);
+    long held = count("deviceBytes");
+    range.commit(32 * MIB, 2 * MIB);
+    Simulator.fail("cuMemMap", 3, CUDA_ERROR_OUT_OF_MEMORY);
+    assertThatThrownBy(() -> range.commit(0, 8 * MIB)).hasMessageStartingWith("cuMemMap");
+    Simulator.fail("cuMemUnmap", 1, CUDA_ERROR_OUT_OF_MEMORY);
+    range.undoFailedCommits();
+    assertThat(count("deviceBytes") - held).isEqualTo(6 * MIB);
+
+    range.decommit(32 * MIB, 2 * MIB);
+
+    assertThat(count("deviceBytes")).isEqualTo(held);
+    range.release();
+  }
+
   @ParameterizedTest
   @CsvSource({
     "range, " + CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
