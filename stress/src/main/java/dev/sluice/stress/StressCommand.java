@@ -25,7 +25,8 @@ final class StressCommand {
           "-strideSize", "16",
           "-strideCount", "8",
           "-jvmArgsPrepend",
-              "--enable-native-access=ALL-UNNAMED --sun-misc-unsafe-memory-access=allow -Dsluice.jmx=false");
+              "--enable-native-access=ALL-UNNAMED --sun-misc-unsafe-memory-access=allow"
+                  + " -Dsluice.jmx=false");
 
   private StressCommand() {}
 

@@ -42,7 +42,7 @@ class ProcessMemoryTest {
 
   @Test
   void aBurstIsGoneAfterTrim() throws Exception {
-    assumeTrue(Pool.HOST.device(0).freeBytes() > 3 * GIB, "the burst needs 3 GiB of free memory");
+    assumeTrue(Pool.HOST.device(0).freeBytes() > Burst.BYTES + GIB, "too little free memory");
     steadyJvm().runOnEachPool(Burst.class);
   }
 
@@ -99,12 +99,14 @@ class ProcessMemoryTest {
   }
 
   static final class Burst implements ChildJvm.DeviceProgram {
+    static final long BYTES = FULL_SIZE ? 2 * GIB : GIB / 2;
+
     @Override
     public void run(Device device) throws IOException {
       device.allocateZeroed(MIB).close(); // Starts the driver.
       device.trim();
       long before = residentBytes();
-      long bytes = Math.min(FULL_SIZE ? 2 * GIB : GIB / 2, device.totalBytes() * 7 / 8);
+      long bytes = Math.min(BYTES, device.totalBytes() * 7 / 8);
       Random random = new Random(1);
       try (Scope burst = Scope.open("burst")) {
         while (burst.liveBytes() < bytes) {
@@ -128,14 +130,21 @@ class ProcessMemoryTest {
       try (Buffer tensor = Stamps.write(device.allocate(256), 1)) {
         read(tensor, reads / 4);
         PoolStats before = device.stats();
+        long events = cudaEvents();
         long resident = residentBytes();
         read(tensor, reads);
         long growth = residentBytes() - resident;
         System.out.printf("%,d reads: resident memory grew by %d KiB%n", reads, growth / KIB);
         assertThat(growth).as("growth").isLessThan(8 * MIB);
         assertThat(device.stats()).isEqualTo(before);
+        assertThat(cudaEvents() - events).as("new events in the driver").isLessThan(100);
         Stamps.assertHolds(tensor, 1);
       }
+    }
+
+    /** One for each read would be too small to show in the resident memory of a short run. */
+    private static long cudaEvents() {
+      return SimulatedCuda.isLoaded() ? SimulatedCuda.count("events") : 0;
     }
 
     private static void read(Buffer tensor, int times) {
