@@ -139,7 +139,9 @@ public final class Main {
     report.paragraph("# Sluice beside its peers" + (isShort ? " (short run)" : ""));
     report.paragraph(Machine.describe());
     report.paragraph(
-        "Times are medians. " + HostPeers.SET_UP + " A dash is a figure that was not measured.");
+        "Times are medians, unless a section says otherwise. "
+            + HostPeers.SET_UP
+            + " A dash is a figure that was not measured.");
     if (!logsToFile) {
       report.paragraph("JMH options: `" + String.join(" ", jmhArguments) + "`");
     }
