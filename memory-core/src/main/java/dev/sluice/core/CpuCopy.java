@@ -13,6 +13,13 @@ final class CpuCopy {
   /** The JVM reaches no safepoint during one copy, so a piece also bounds the collector's wait. */
   private static final long PIECE_BYTES = 2 * MIB;
 
+  /**
+   * With AVX-512, HotSpot writes past the caches from 2.5 MiB, which suits a copy too big for them.
+   */
+  private static final long UNCACHED_PIECE_BYTES = 2 * PIECE_BYTES;
+
+  private static final long LEAST_UNCACHED_BYTES = 32 * MIB;
+
   private static final Thread ANOTHER_THREAD = new Thread(null, null, "sluice-probe", 0, false);
 
   private CpuCopy() {}
@@ -76,6 +83,7 @@ final class CpuCopy {
     } else {
       inPieces(
           isShared(from) ? to : from,
+          bytes < LEAST_UNCACHED_BYTES ? PIECE_BYTES : UNCACHED_PIECE_BYTES,
           Workers.MOST_LANES,
           (at, size) -> MemorySegment.copy(from, at, to, at, size));
     }
@@ -86,6 +94,11 @@ final class CpuCopy {
   }
 
   private static void inPieces(MemorySegment segment, int lanes, Pieces.Action action) {
+    inPieces(segment, PIECE_BYTES, lanes, action);
+  }
+
+  private static void inPieces(
+      MemorySegment segment, long pieceBytes, int lanes, Pieces.Action action) {
     long bytes = segment.byteSize();
     if (bytes <= SMALL_BYTES) {
       action.run(0, bytes);
@@ -93,7 +106,7 @@ final class CpuCopy {
     }
     // Cut at the edges of huge pages, or two threads would each clear the one that they share.
     long lead = segment.address() & (PIECE_BYTES - 1);
-    new Pieces(lead + bytes, PIECE_BYTES, false)
+    new Pieces(lead + bytes, pieceBytes, false)
         .forEach(
             isShared(segment) ? lanes : 1,
             (at, size) -> {
