@@ -24,6 +24,14 @@ public interface FileChunk extends Chunk {
   /** Writes a segment to the file, or to a private mapping alone. */
   void write(long offset, MemorySegment from);
 
+  /**
+   * Gives a range whatever storage it needs to be accessed in place. On a full volume, touching a
+   * hole of a sparse file would kill the JVM. Core calls it before each access to a stable mapping.
+   *
+   * @throws java.io.UncheckedIOException if there is no room
+   */
+  default void prefault(long offset, long bytes, boolean forWriting) {}
+
   /** Writes a range through to the storage device. */
   void force(long offset, long bytes);
 

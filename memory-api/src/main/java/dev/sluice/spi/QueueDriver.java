@@ -68,7 +68,10 @@ public interface QueueDriver extends Driver {
    * Makes host memory an end for copies on this device's queues, whose other end is a chunk from
    * {@link #allocate}. Offset 0 of the result is the segment's first byte, whatever its alignment.
    * Core releases the chunk when its copies have ended, and before the pages go away. If this
-   * throws {@link dev.sluice.DeviceException}, core stages instead.
+   * throws {@link dev.sluice.DeviceException} or runs out of memory, core stages that one copy.
+   *
+   * @throws UnsupportedOperationException if the device can never attach memory of this kind. Core
+   *     then stages all copies of that mapping or wrapped segment, or of that whole pool.
    */
   Chunk attach(MemorySegment hostMemory);
 

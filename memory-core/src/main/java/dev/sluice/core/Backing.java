@@ -108,6 +108,11 @@ final class Backing {
     return origin == Origin.STAGING || device.kind() == MemoryKind.PINNED;
   }
 
+  /** Returns whether this is a user's file that is accessed through its mapping. */
+  boolean isStableMapping() {
+    return origin == Origin.MAPPED && file == null;
+  }
+
   boolean isLocalMemory() {
     return origin != Origin.STAGING && device.kind() == MemoryKind.DEVICE;
   }

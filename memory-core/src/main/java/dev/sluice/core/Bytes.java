@@ -18,6 +18,7 @@ final class Bytes {
     if (from.backing().isOpaque()) {
       StagedCopy.read(from, into);
     } else {
+      from.prefault(into.byteSize(), false);
       CpuCopy.read(from, into);
     }
   }
@@ -26,6 +27,7 @@ final class Bytes {
     if (to.backing().isOpaque()) {
       StagedCopy.write(from, to);
     } else {
+      to.prefault(from.byteSize(), true);
       CpuCopy.write(from, to);
     }
   }
@@ -33,6 +35,7 @@ final class Bytes {
   static void fill(Place place, long bytes, byte value) {
     Backing backing = place.backing();
     if (backing.memory != null) {
+      place.prefault(bytes, true);
       CpuCopy.fill(place.memory(bytes), value);
       return;
     }

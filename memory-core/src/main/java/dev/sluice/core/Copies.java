@@ -45,6 +45,8 @@ final class Copies {
         || bytes == null
         || into == null
         || from.allocator.device.hasEngines()
+        || source.backing.isStableMapping()
+        || target.backing.isStableMapping()
         || source.hasLedger()
         || target.hasLedger()
         || target.isSpillable()) {

@@ -113,6 +113,14 @@ final class Copy implements Work {
     hasStarted = true;
     startNanos = System.nanoTime();
     event = Flight.isOn() ? Flight.SlowTransfer.start() : null;
+    if (from.backing().isStableMapping() || to.backing().isStableMapping()) {
+      Regions.forEachRow(
+          regions,
+          (source, target, bytes) -> {
+            from.plus(source).prefault(bytes, false);
+            to.plus(target).prefault(bytes, true);
+          });
+    }
     return switch (way) {
       case Way.OnDevice onDevice ->
           submit(onDevice.queue(), after, from.backing().chunk, to.backing().chunk);
@@ -172,7 +180,7 @@ final class Copy implements Work {
     try {
       attachment =
           Attachment.of(queue.engines, host, isUpload ? regions : Regions.reversed(regions));
-    } catch (DeviceException | OutOfPoolMemoryException refusal) {
+    } catch (DeviceException | OutOfPoolMemoryException | UnsupportedOperationException refusal) {
       fallBack(queue.engines, host.backing(), refusal);
       return null;
     }
@@ -191,7 +199,7 @@ final class Copy implements Work {
     Chunk imported;
     try {
       imported = Imports.of(exported, importer);
-    } catch (DeviceException | OutOfPoolMemoryException refusal) {
+    } catch (DeviceException | OutOfPoolMemoryException | UnsupportedOperationException refusal) {
       fallBack(importer, exported, refusal);
       runHere();
       return;

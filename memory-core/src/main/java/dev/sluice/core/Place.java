@@ -2,6 +2,7 @@ package dev.sluice.core;
 
 import static java.util.Objects.requireNonNull;
 
+import dev.sluice.spi.FileChunk;
 import java.lang.foreign.MemorySegment;
 
 /** Where some bytes start. It holds only while their block is pinned or has a ledger. */
@@ -13,6 +14,13 @@ record Place(Backing backing, long offset) {
   /** Returns bytes that the CPU may copy at will. */
   MemorySegment memory(long bytes) {
     return requireNonNull(backing.memory).asSlice(offset, bytes);
+  }
+
+  /** Makes bytes of a stable mapping safe to touch in place, or throws. */
+  void prefault(long bytes, boolean forWriting) {
+    if (backing.isStableMapping()) {
+      ((FileChunk) backing.chunk).prefault(offset, bytes, forWriting);
+    }
   }
 
   /** Returns how far above this place the other starts, if the two are in one address space. */

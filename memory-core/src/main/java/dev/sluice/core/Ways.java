@@ -108,6 +108,10 @@ final class Ways {
     if (host.file != null) {
       return staged(from, to, "a file that is not declared stable may shrink under the driver");
     }
+    if (engines.device.info.hostAccess() == DeviceInfo.HostAccess.IMPORTED && host.isReadOnly()) {
+      // Intel's i915 accepts the import, pins the pages for writing, and loses the device.
+      return staged(from, to, "read-only pages cannot be imported safely");
+    }
     String refusal =
         engines.device.info.hostAccess() == DeviceInfo.HostAccess.NONE
             ? engines.device.id() + " cannot import host memory"

@@ -10,6 +10,7 @@ import dev.sluice.Lease;
 import dev.sluice.MapOption;
 import dev.sluice.Pool;
 import dev.sluice.Route;
+import dev.sluice.SharedLease;
 import dev.sluice.Staging;
 import dev.sluice.Transfer;
 import dev.sluice.spi.DeviceInfo;
@@ -72,9 +73,30 @@ class RoutesTest {
     Path file = Files.write(folder.resolve("file"), new byte[100]);
     try (Buffer plain = Buffer.map(file);
         Buffer stable = Buffer.map(file, MapOption.STABLE);
-        Buffer target = new LateDriver().open().allocate(100)) {
+        Buffer target = new LateDriver(DeviceInfo.HostAccess.PAGEABLE).open().allocate(100)) {
       assertThat(plain.routeTo(target).via()).contains("may shrink");
       assertThat(stable.routeTo(target).kind()).isEqualTo(Route.Kind.DIRECT);
+    }
+  }
+
+  @Test
+  void readOnlyPagesAreNeverImported(@TempDir Path folder) throws IOException {
+    byte[] bytes = Contents.random(4, MIB);
+    Path file = Files.write(folder.resolve("file"), bytes);
+    LateDriver driver = new LateDriver();
+    driver.onAttach = pages -> assertThat(pages.isReadOnly()).isFalse();
+    try (Buffer readOnly = Buffer.map(file, MapOption.STABLE);
+        SharedLease shared = SharedLease.of(List.of(readOnly));
+        Buffer wrapped = Buffer.wrap(shared.segments().getFirst(), () -> {});
+        Buffer writable = Buffer.map(file, MapOption.STABLE, MapOption.PRIVATE);
+        Buffer target = driver.open().allocate(MIB)) {
+      for (Buffer source : List.of(readOnly, wrapped)) {
+        target.fill((byte) 0);
+        assertThat(source.routeTo(target).via()).contains("staging", "read-only");
+        source.copyTo(target);
+        Contents.assertHolds(target, bytes);
+      }
+      assertThat(writable.routeTo(target).kind()).isEqualTo(Route.Kind.DIRECT);
     }
   }
 

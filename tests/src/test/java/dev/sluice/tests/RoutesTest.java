@@ -60,8 +60,11 @@ class RoutesTest {
 
   @ParameterizedTest
   @MethodSource("devices")
-  void aStableFileIsReadInPlace(Device to) throws IOException {
+  void aStableFileIsReadInPlaceButImportedOnlyIfWritable(Device to) throws IOException {
     try (Buffer file = Buffer.map(file(), MapOption.STABLE)) {
+      assertTakes(to.pool() == Pool.VULKAN && isHidden(to) ? STAGED : DIRECT, file, to);
+    }
+    try (Buffer file = Buffer.map(file(), MapOption.STABLE, MapOption.PRIVATE)) {
       assertTakes(DIRECT, file, to);
     }
   }
