@@ -9,15 +9,13 @@
  *   device to device, fill   late                           late
  *   host to host             complete                       complete
  *
+ * A pageable source is read at the call, before earlier work on its stream has run.
  * Registered memory is pinned, and managed memory is the device's.
  */
 #include <stdlib.h>
 #include <string.h>
 
 #include "sim.h"
-
-/* How much of a pageable upload is still in the driver's hands when the call returns. */
-enum { STAGING_BYTES = 64 << 10 };
 
 /* Of the pitches that cuMemAllocPitch would choose. */
 enum { PITCH_ALIGNMENT = 512 };
@@ -109,8 +107,8 @@ static CUresult capture_between(struct stream *stream, struct command command, c
   return CUDA_SUCCESS;
 }
 
-/* Queues the copy, whose last `staged` bytes come from `staging`, and waits as the table says. */
-static CUresult submit(struct end to, struct end from, size_t bytes, char *staging, size_t staged,
+/* Queues the copy, from `staging` if there is one, and waits as the table says. */
+static CUresult submit(struct end to, struct end from, size_t bytes, char *staging,
                        CUstream handle, enum mode mode) {
   struct stream *stream;
   TRY(resolve(&to, bytes));
@@ -125,22 +123,14 @@ static CUresult submit(struct end to, struct end from, size_t bytes, char *stagi
     command.bytes = bytes;
     return capture_between(stream, command, &to, &from);
   }
-  struct point source_read = mode == PLAIN ? end_of(stream) : (struct point){0};
-  if (bytes > staged) {
-    command.target = to.bytes;
-    command.source = from.bytes;
-    command.bytes = bytes - staged;
-    source_read = enqueue(stream, command);
-  }
-  if (staged > 0) {
-    command.target = to.bytes + bytes - staged;
-    command.source = command.staging = staging;
-    command.bytes = staged;
-    enqueue(stream, command);
-  }
-
+  struct point earlier = end_of(stream);
+  command.target = to.bytes;
+  command.source = staging ? staging : from.bytes;
+  command.staging = staging;
+  command.bytes = bytes;
+  struct point end = enqueue(stream, command);
   if (on_device(&to)) {
-    if (!from.allocation || (mode == PLAIN && !on_device(&from))) finish(source_read);
+    if (mode == PLAIN && !on_device(&from)) finish(staging ? earlier : end);
   } else if (mode == PLAIN || !to.allocation || !on_device(&from)) {
     finish(end_of(stream));
   }
@@ -153,13 +143,12 @@ static CUresult copy(struct end to, struct end from, size_t bytes, CUstream hand
   TRY(resolve(&from, bytes));
   const struct allocation *target = allocation_at(to.address);
   if (from.allocation || !target || is_host(target)) {
-    return submit(to, from, bytes, NULL, 0, handle, mode);
+    return submit(to, from, bytes, NULL, handle, mode);
   }
-  size_t staged = bytes < STAGING_BYTES ? bytes : STAGING_BYTES;
   unlock();
-  char *staging = memcpy(checked(malloc(staged)), from.bytes + bytes - staged, staged);
+  char *staging = memcpy(checked(malloc(bytes)), from.bytes, bytes);
   lock();
-  CUresult result = submit(to, from, bytes, staging, staged, handle, mode);
+  CUresult result = submit(to, from, bytes, staging, handle, mode);
   if (result != CUDA_SUCCESS) free(staging);
   return result;
 }
@@ -259,7 +248,7 @@ static CUresult resolve_rows(struct end *end, unsigned type, const void *on_host
   return resolve(end, bytes);
 }
 
-/* With a pageable end it is complete on return. */
+/* With a pageable end it is complete on return, and a pageable source is read first. */
 EXPORT CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *rows, CUstream handle) {
   ENTER(NEEDS_CONTEXT);
   REQUIRE(rows, CUDA_ERROR_INVALID_VALUE);
@@ -291,6 +280,9 @@ EXPORT CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *rows, CUstream handle) {
   command.target_pitch = to_pitch;
   command.source_pitch = from_pitch;
   if (stream->capture) return capture_between(stream, command, &to, &from);
+  if (!from.allocation && on_device(&to)) {
+    command.source = command.staging = memcpy(checked(malloc(from_bytes)), from.bytes, from_bytes);
+  }
   struct point end = enqueue(stream, command);
   if (!to.allocation || !from.allocation || (!on_device(&to) && !on_device(&from))) finish(end);
   return CUDA_SUCCESS;

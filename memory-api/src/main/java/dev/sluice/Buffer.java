@@ -43,7 +43,8 @@ public interface Buffer extends AutoCloseable {
   /**
    * Adopts native memory as a buffer of the host pool, where it counts as live and against the
    * limit. The caller keeps the memory valid until {@code release} runs, which it does once, on any
-   * thread, after the last use. If this method throws, the caller still owns the memory.
+   * thread, after the last use. If this method throws, the caller still owns the memory. Pages that
+   * cannot be written must come as a {@linkplain MemorySegment#asReadOnly read-only} segment.
    *
    * @throws IllegalArgumentException if the segment is on the heap or confined to a thread
    */

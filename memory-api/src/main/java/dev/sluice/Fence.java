@@ -22,7 +22,8 @@ public interface Fence {
 
   /**
    * Returns a new future that completes as the work does, on the common pool. Cancelling it does
-   * not stop the work.
+   * not stop the work. Only {@link #await} acknowledges a failure: until then, reading the bytes
+   * that the work should have written throws too.
    */
   CompletableFuture<Void> toFuture();
 }

@@ -4,7 +4,7 @@ import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /** A limit or a driver refused an allocation. Nothing was lost, and the pool works on. */
-public final class OutOfPoolMemoryException extends RuntimeException {
+public class OutOfPoolMemoryException extends RuntimeException {
   private static final long serialVersionUID = 1;
 
   private final @Nullable Diagnosis diagnosis;
@@ -30,7 +30,7 @@ public final class OutOfPoolMemoryException extends RuntimeException {
    * Returns the message as fields. It is empty only if a driver refused something other than a
    * buffer, such as a queue.
    */
-  public Optional<Diagnosis> diagnosis() {
+  public final Optional<Diagnosis> diagnosis() {
     return Optional.ofNullable(diagnosis);
   }
 }

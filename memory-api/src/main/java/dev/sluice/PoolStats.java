@@ -89,7 +89,7 @@ public interface PoolStats {
   /** Returns the size classes that have been used, smallest first. */
   List<SizeClass> sizeClasses();
 
-  /** Returns the routes that finished copies from this device have taken. */
+  /** Returns the routes that finished copies from this device to open ones have taken. */
   List<Traffic> routes();
 
   /**

@@ -5,10 +5,13 @@ import static jcuda.driver.JCudaDriver.CU_MEMHOSTREGISTER_PORTABLE;
 import static jcuda.driver.JCudaDriver.cuMemHostRegister;
 import static jcuda.driver.JCudaDriver.cuMemHostUnregister;
 
+import dev.sluice.DeviceException;
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.internal.Sizes;
 import dev.sluice.spi.HostRegistrar;
 import java.lang.foreign.MemorySegment;
 import jcuda.Pointer;
+import jcuda.driver.CUresult;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -37,11 +40,17 @@ final class Registrar implements HostRegistrar {
     if (new Pointers(primary).isPinned(pages.address(), bytes)) {
       return () -> {};
     }
-    // If the application has pinned only a part, this fails, as a copy across that edge would.
     Pointer start = Handles.pointer(pages.address());
-    primary.call(
-        "cuMemHostRegister of " + Sizes.format(bytes),
-        () -> cuMemHostRegister(start, bytes, CU_MEMHOSTREGISTER_PORTABLE));
+    int result =
+        primary.resultOf(() -> cuMemHostRegister(start, bytes, CU_MEMHOSTREGISTER_PORTABLE));
+    if (result != CUresult.CUDA_SUCCESS) {
+      String message = Results.describe("cuMemHostRegister of " + Sizes.format(bytes), result);
+      // Where the application has pinned a part, a copy across that edge would fail too. The other
+      // codes say little: a pin that falls short of memory is reported as an invalid address.
+      throw result == CUresult.CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
+          ? new DeviceException(message)
+          : new OutOfPoolMemoryException(message);
+    }
     return () -> primary.call("cuMemHostUnregister", () -> cuMemHostUnregister(start));
   }
 

@@ -141,7 +141,7 @@ class CaptureTest {
           assertThat(read(output)).isEqualTo(bytes);
         }
       }
-      assertThat(count("registeredBytes")).isGreaterThan(held.getLast());
+      assertThat(count("registeredBytes")).as("registered during the capture").isZero();
       Stream.of(device, peer.device).forEach(CaptureTest::trimEveryKind);
       ram.trim();
       assertThat(held()).zipSatisfy(held, (now, then) -> assertThat(now).isLessThanOrEqualTo(then));

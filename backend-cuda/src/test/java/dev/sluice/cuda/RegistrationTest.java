@@ -4,20 +4,33 @@ import static dev.sluice.cuda.Framework.ok;
 import static dev.sluice.cuda.Simulator.count;
 import static dev.sluice.cuda.Simulator.growth;
 import static dev.sluice.internal.Sizes.MIB;
-import static jcuda.driver.CUresult.CUDA_ERROR_NOT_SUPPORTED;
+import static jcuda.driver.JCudaDriver.cuCtxSynchronize;
 import static jcuda.driver.JCudaDriver.cuMemHostRegister;
 import static jcuda.driver.JCudaDriver.cuMemHostUnregister;
+import static jcuda.driver.JCudaDriver.cuMemcpy;
+import static jcuda.driver.JCudaDriver.cuMemcpyAsync;
+import static jcuda.driver.JCudaDriver.cuMemsetD8Async;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Buffer;
+import dev.sluice.Capture;
 import dev.sluice.Device;
+import dev.sluice.Launch;
+import dev.sluice.Lease;
 import dev.sluice.Pool;
 import dev.sluice.Staging;
+import dev.sluice.WorkQueue;
 import dev.sluice.internal.Libc;
+import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Random;
+import java.util.function.Consumer;
 import jcuda.Pointer;
+import jcuda.driver.CUdeviceptr;
+import jcuda.driver.CUresult;
+import jcuda.driver.CUstream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
 
@@ -65,16 +78,39 @@ class RegistrationTest {
   }
 
   @Test
-  void wrappedPagesAreDroppedBeforeTheirOwnerUnmapsThem() throws Exception {
-    MemorySegment pages = Libc.mapMemory(SIZE);
-    long registered = count("registeredBytes");
-    long[] atRelease = {-1};
-    try (Buffer host = Buffer.wrap(pages, () -> atRelease[0] = count("registeredBytes"))) {
-      host.copyToNew(Pool.CUDA.device(0)).close();
-      assertThat(count("registeredBytes")).isEqualTo(registered + SIZE);
+  void othersCanCopyWrappedAndLeasedMemoryWhateverWasUploadedBefore() {
+    Device ram = Pool.HOST.device(0);
+    MemorySegment pages = Arena.ofAuto().allocate(2 * SIZE + 1).asSlice(1);
+    try (Framework framework = new Framework(0, "range");
+        Buffer gpu = framework.device.allocate(2 * SIZE);
+        Lease target = gpu.lease();
+        Buffer wrapped = Buffer.wrap(pages, () -> {})) {
+      Consumer<MemorySegment> ownCopy =
+          host ->
+              framework.run(
+                  () -> {
+                    ok(
+                        cuMemcpy(
+                            target.handle(CUdeviceptr.class),
+                            Handles.pointer(host.address()),
+                            2 * SIZE));
+                    ok(cuCtxSynchronize());
+                  });
+      wrapped.copyTo(gpu);
+      ownCopy.accept(pages);
+
+      ram.trim();
+      try (Buffer smaller = ram.allocate(SIZE)) {
+        smaller.copyToNew(gpu.device()).close();
+      }
+      try (Buffer larger = ram.allocate(2 * SIZE);
+          Lease lease = larger.lease();
+          Buffer part = larger.slice(MIB, MIB)) {
+        ownCopy.accept(lease.segment());
+        part.copyToNew(gpu.device()).close();
+        ownCopy.accept(lease.segment());
+      }
     }
-    Libc.munmap(pages);
-    assertThat(atRelease).containsExactly(registered);
   }
 
   @Test
@@ -93,17 +129,55 @@ class RegistrationTest {
   }
 
   @Test
-  void aRefusedRegistrationIsStagedAndSaysSo() throws Exception {
-    MemorySegment pages = Libc.mapMemory(SIZE).fill((byte) 4);
+  void aRefusedRegistrationLeavesThatCopyPageableAndIsForgotten() {
+    Pool.HOST.device(0).trim();
     byte[] last = {0};
-    try (Buffer host = Buffer.wrap(pages, () -> {});
+    try (Buffer host = Pool.HOST.allocate(SIZE);
         Buffer gpu = Pool.CUDA.allocate(SIZE)) {
-      Simulator.fail("cuMemHostRegister", 1, CUDA_ERROR_NOT_SUPPORTED);
-      host.copyTo(gpu);
-      assertThat(host.routeTo(gpu).via()).contains("staging ring", "CUDA_ERROR_NOT_SUPPORTED");
+      host.fill((byte) 4);
+      Simulator.fail("cuMemHostRegister", 1, CUresult.CUDA_ERROR_INVALID_VALUE);
+      assertThat(growth("pageableCopies", () -> host.copyTo(gpu, Staging.FORBID))).isOne();
       gpu.readArray(SIZE - 1, last);
+      assertThat(growth("pageableCopies", () -> host.copyTo(gpu, Staging.FORBID))).isZero();
     }
-    Libc.munmap(pages);
     assertThat(last).containsExactly(4);
+  }
+
+  @Test
+  void anUploadOfPageableMemorySeesWhatALaunchHasJustWritten() {
+    try (Framework framework = new Framework(0, "range");
+        WorkQueue queue = framework.device.createQueue();
+        Buffer source = framework.device.allocate(4096);
+        Buffer target = framework.device.allocate(4096);
+        Buffer ballast = framework.device.allocate(16 * MIB);
+        Buffer host = Pool.HOST.device(0).allocateZeroed(4096);
+        Lease address = host.lease();
+        Capture capture = queue.beginCapture(MIB)) {
+      CUdeviceptr to = Handles.pointer(address.segment().address());
+      CUstream stream = queue.handle(CUstream.class);
+      Runnable kernel =
+          () -> {
+            try (Launch launch = queue.launch(List.of(source), List.of(host, ballast))) {
+              // Long enough that the upload is submitted while this runs.
+              CUdeviceptr work = launch.lease(ballast).handle(CUdeviceptr.class);
+              framework.run(() -> ok(cuMemsetD8Async(work, (byte) 1, ballast.size(), stream)));
+              CUdeviceptr from = launch.lease(source).handle(CUdeviceptr.class);
+              framework.run(() -> ok(cuMemcpyAsync(to, from, 4096, stream)));
+            }
+          };
+      try (Graph graph = Graph.capture(framework, queue, kernel)) {
+        capture.end();
+        byte[] seen = {0};
+        for (byte round = 1; round <= 20; round++) {
+          source.fill(round);
+          try (Launch _ = capture.replay()) {
+            graph.launch();
+          }
+          host.copyToAsync(target);
+          target.readArray(0, seen);
+          assertThat(seen).containsExactly(round);
+        }
+      }
+    }
   }
 }

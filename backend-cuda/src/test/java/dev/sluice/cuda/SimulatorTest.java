@@ -252,6 +252,7 @@ class SimulatorTest {
       ok(cuMemcpyHtoDAsync(target, pageable, size, stream));
       bytes.fill((byte) 2);
       assertThat(peek(target.withByteOffset(size - 1), 1)).doesNotContain(1);
+      assertThat(peek(target, 1)).doesNotContain(1);
       ok(cuMemcpyDtoHAsync(pageable, target, size, stream));
       assertThat(bytes.mismatch(arena.allocate(size).fill((byte) 1))).isEqualTo(-1);
     }

@@ -11,6 +11,9 @@ public interface HostRegistrar {
   /**
    * Registers whole pages, and returns the action that unregisters them. If that throws, they stay
    * registered, and core runs it again later.
+   *
+   * @throws dev.sluice.OutOfPoolMemoryException if they cannot be locked now, but may be copied as
+   *     pageable memory. After any other failure, core stages the copy.
    */
   Runnable register(MemorySegment pages);
 }

@@ -75,7 +75,10 @@ public interface QueueDriver extends Driver {
    */
   Chunk attach(MemorySegment hostMemory);
 
-  /** Returns whether this device's queues can copy to and from the chunks of another device. */
+  /**
+   * Returns whether this device's queues can copy to and from the chunks of another device. Core
+   * keeps the answer, and asks again only if this runs out of memory.
+   */
   default boolean reaches(Driver peer) {
     return false;
   }

@@ -12,8 +12,12 @@ enum Access {
   /** Whether the bytes must be on their own device, and not just within reach of a copy. */
   final boolean needsAddress;
 
+  /** What it adds to the block's state. */
+  final long hold;
+
   Access(boolean writes, boolean needsAddress) {
     this.writes = writes;
+    this.hold = needsAddress ? Block.LEASE : Block.PIN;
     this.needsAddress = needsAddress;
   }
 }

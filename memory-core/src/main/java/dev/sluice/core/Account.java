@@ -6,6 +6,7 @@ import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.ScopeStats;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
 /** A scope's budget, which a block counts against once, however many handles there are on it. */
@@ -25,6 +26,9 @@ final class Account {
 
   final Holdings holdings = new Holdings(this);
 
+  /** Changed by {@link Owners}, without the lock. */
+  final AtomicLong spilledBytes = new AtomicLong();
+
   private final Map<Allocator, Share> shares = new HashMap<>();
 
   /** The charges for blocks that grow in place. That for any other is its live bytes. */
@@ -34,6 +38,7 @@ final class Account {
   private long liveBytes;
   private long peakBytes;
   private long allocations;
+  private Census.@Nullable Recent recentCensus;
 
   Account(String name, @Nullable Account parent) {
     this.name = parent == null ? name : parent.name + "/" + name;
@@ -70,17 +75,8 @@ final class Account {
           });
       long frees = allocations - shares.values().stream().mapToLong(share -> share.blocks).sum();
       return new ScopeStats(
-          liveBytes, peakBytes, limitBytes, spilledBytes(), allocations, frees, byDevice);
+          liveBytes, peakBytes, limitBytes, spilledBytes.get(), allocations, frees, byDevice);
     }
-  }
-
-  private long spilledBytes() {
-    return shares.keySet().stream()
-        .filter(allocator -> allocator.spiller.spilled.get() > 0)
-        .flatMap(allocator -> allocator.spiller.owned.stream())
-        .filter(spill -> spill.isSpilled() && Owners.include(this, spill.block))
-        .mapToLong(spill -> spill.bytes)
-        .sum();
   }
 
   private long chargeFor(Block block) {
@@ -103,10 +99,18 @@ final class Account {
 
   OutOfPoolMemoryException refusal(Allocator allocator, long bytes) {
     synchronized (lock) {
-      Census census = new Census();
-      holdings.blocksWithChildren().forEach(block -> census.add(block, chargeFor(block)));
+      if (recentCensus == null) {
+        recentCensus = new Census.Recent();
+      }
+      Census census = recentCensus.orTake(liveBytes, 0, this::takeCensus);
       return Diagnoses.ofScope(allocator, bytes, name, stats(), census);
     }
+  }
+
+  private Census takeCensus() {
+    Census census = new Census();
+    holdings.blocksWithChildren().forEach(block -> census.add(block, chargeFor(block)));
+    return census;
   }
 
   /** Counts one more handle on a held block, under the lock. Returns whether it is the first. */

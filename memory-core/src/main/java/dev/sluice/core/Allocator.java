@@ -6,7 +6,6 @@ import static dev.sluice.internal.Sizes.alignUp;
 import static java.util.Objects.requireNonNull;
 
 import dev.sluice.OutOfPoolMemoryException;
-import dev.sluice.Pool;
 import dev.sluice.internal.Sizes;
 import dev.sluice.spi.NativePool;
 import java.util.List;
@@ -43,6 +42,7 @@ final class Allocator {
   final Ladder ladder;
   final PressureWatch pressure;
 
+  final Census.Recent recentCensus = new Census.Recent();
   final Gauge pending = new Gauge();
   final AtomicLong mappedBytes = new AtomicLong();
 
@@ -83,8 +83,16 @@ final class Allocator {
 
   /** Returns the handle that takes over the one owner of a new block that counts as live. */
   CoreBuffer handleOn(Block block, long start, long bytes) {
-    Recorder.allocated(this, block);
-    return CoreBuffer.first(this, block, start, bytes);
+    try {
+      Recorder.allocated(this, block);
+      return CoreBuffer.first(this, block, start, bytes);
+    } catch (OutOfMemoryError e) {
+      // The caller still owns what it wanted wrapped, so that must not be released.
+      if (block.backing.origin != Backing.Origin.WRAPPED) {
+        drop(block, Block.OWNER);
+      }
+      throw e;
+    }
   }
 
   /** Returns a block with one owner. */
@@ -157,7 +165,12 @@ final class Allocator {
     Block block = takePlace(bytes, size, baseAlignment, Ladder.Reach.QUIET);
     cache.countOpened(bytes, bytes);
     block.open(bytes, Block.PIN);
-    block.note().tag = "spilled";
+    try {
+      block.note().tag = "spilled";
+    } catch (OutOfMemoryError e) {
+      drop(block, Block.PIN);
+      throw e;
+    }
     return block;
   }
 
@@ -246,10 +259,12 @@ final class Allocator {
   /** Drops an owner or a pin, and releases the block if nothing else holds it. */
   void drop(Block block, long hold) {
     long state = block.drop(hold);
-    if (state == 0 && block.isPooled()) {
+    if (Block.isBlank(state) && block.isPooled()) {
       giveBack(block);
     } else if (Block.isUnheld(state)) {
       release(block);
+    } else if (Block.isSpillableAndUnpinned(state)) {
+      Spill.noteUnpinned(block);
     }
   }
 
@@ -331,17 +346,19 @@ final class Allocator {
   /** Counts some bytes as pending until the result, which does the release, has run. */
   Runnable whilePending(long bytes, Runnable release) {
     CountDownLatch freed = new CountDownLatch(1);
-    releases.add(freed);
+    Runnable end =
+        () -> {
+          try {
+            pending.add(-bytes);
+            release.run();
+          } finally {
+            releases.remove(freed);
+            freed.countDown();
+          }
+        };
+    releases.add(freed); // Last of what can fail, or a trim would wait for it for ever.
     pending.add(bytes);
-    return () -> {
-      try {
-        pending.add(-bytes);
-        release.run();
-      } finally {
-        releases.remove(freed);
-        freed.countDown();
-      }
-    };
+    return end;
   }
 
   private void releaseForeign(Backing backing) {
@@ -365,21 +382,11 @@ final class Allocator {
     return nativePool == null ? 0 : nativePool.idleBytes();
   }
 
-  /** Returns the gate that keeps this device's idle memory from going back. */
-  CaptureGate releaseGate() {
-    return device.pool() == Pool.HOST && Registrations.hasAny()
-        ? CaptureGate.ANY_DEVICE
-        : device.gate;
-  }
-
   /** Brings every closed block back to the heap. */
   void settle() {
-    // A release action that allocates or trims would otherwise wait for its own transfer.
-    if (!Workers.onWorker()) {
-      List.copyOf(releases).forEach(Waits::await);
-      if (pending.get() > 0) {
-        heap.queuesWithShelves().forEach(CoreQueue::awaitMarks);
-      }
+    List.copyOf(releases).forEach(Waits::await);
+    if (pending.get() > 0) {
+      heap.queuesWithShelves().forEach(CoreQueue::awaitMarks);
     }
     for (Block block : foreignBlocks) {
       Growth growth = block.backing.growth;

@@ -58,13 +58,16 @@ final class Attachment {
       return ends;
     }
     long base = host.memory(0).address();
-    List<Registrations.Window> windows =
-        Registrations.of(registrar).cover(host.plus(from), to - from);
-    for (Registrations.Window window : windows) {
-      held.add(new BorrowedChunk(null, window::letGo));
-      ends.add(Math.min(to, window.to - base));
-    }
-    isAllRegistered = windows.stream().allMatch(Registrations.Window::isRegistered);
+    isAllRegistered = true;
+    Registrations.of(registrar)
+        .cover(
+            host.plus(from),
+            to - from,
+            window -> {
+              ends.add(Math.min(to, window.to - base));
+              isAllRegistered &= window.isRegistered;
+              held.add(new BorrowedChunk(null, window::letGo));
+            });
     return ends;
   }
 

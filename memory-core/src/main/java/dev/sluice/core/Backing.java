@@ -46,8 +46,8 @@ final class Backing {
   /** Which granules have memory behind them, if not all do. */
   final @Nullable CommitMap commits;
 
-  /** Why each device that has refused to attach this kind of memory did so. */
-  final Map<Engines, String> refusals;
+  /** Why some devices, by their serials, can never attach this kind of memory. */
+  final Map<Long, String> refusals;
 
   /** The action of a caller who has wrapped device memory. Set before the first block opens. */
   Runnable afterRelease = () -> {};
@@ -150,7 +150,15 @@ final class Backing {
    * is closing, and can do nothing.
    */
   void release() {
-    if (Imports.hasAnyOf(this) || Registrations.touch(memory)) {
+    if (origin == Origin.WRAPPED) {
+      Callbacks.run(this::releaseOutsideCaptures);
+    } else {
+      releaseOutsideCaptures();
+    }
+  }
+
+  private void releaseOutsideCaptures() {
+    if (Imports.hasAnyOf(this)) {
       device.gate.runOutside(() -> CaptureGate.ANY_DEVICE.runOutside(this::releaseNow));
     } else {
       device.gate.runOutside(this::releaseNow);
@@ -160,7 +168,7 @@ final class Backing {
   private void releaseNow() {
     try {
       Imports.dropAllOf(this);
-      Registrations.dropAll(memory);
+      Registrations.dropAll(origin == Origin.WRAPPED ? null : memory);
       chunk.release();
       afterRelease.run();
     } catch (RuntimeException | Error e) {

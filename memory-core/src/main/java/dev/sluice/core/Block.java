@@ -2,7 +2,7 @@ package dev.sluice.core;
 
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
-import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -20,16 +20,30 @@ sealed class Block extends BlockPlace {
   private static final long OWNERS = PIN - 1;
   private static final long PINS = OWNERS * PIN;
 
+  /**
+   * One of the pins is a lease, or was since there were last none. Any other pin ends by itself.
+   */
+  private static final long LEASED = 1L << 58;
+
+  /** A {@link #PIN} that is a lease. */
+  static final long LEASE = PIN | LEASED;
+
   /** Has {@link Notes}, which the next tenant must not inherit. */
   static final long NOTED = 1L << 59;
 
   private static final long SPILLABLE = 1L << 60;
   private static final long HAS_LEDGER = 1L << 61;
 
-  /** A restore waits for the pins to go, and new ones wait for it. */
+  /** A mover waits for the pins to go, and new ones wait for it. */
   private static final long WANTED = 1L << 62;
 
   private static final long MOVING = 1L << 63;
+
+  private static final long POLL_NANOS = 50_000;
+
+  // A minute, and the time to copy at 10 MB/s. Only a pin that an Error has stranded lasts longer.
+  private static final long MIN_DRAIN_NANOS = TimeUnit.MINUTES.toNanos(1);
+  private static final long DRAIN_NANOS_PER_BYTE = 100;
 
   private static final VarHandle STATE = VarHandles.of(MethodHandles.lookup(), "state", long.class);
   private static final VarHandle NOTES =
@@ -61,6 +75,10 @@ sealed class Block extends BlockPlace {
     super(backing, offset, size);
   }
 
+  Place placeAt(long offsetInBlock) {
+    return new Place(backing, offset + offsetInBlock, this);
+  }
+
   /** A block outside the heap requests no bytes of it. */
   boolean isPooled() {
     return requestedBytes > 0;
@@ -90,7 +108,7 @@ sealed class Block extends BlockPlace {
     STATE.setRelease(this, holds);
   }
 
-  /** Adds an {@link #OWNER} or a {@link #PIN}, unless the last owner has gone. */
+  /** Adds an {@link #OWNER}, a {@link #PIN} or a {@link #LEASE}, unless the last owner has gone. */
   boolean tryHold(long hold, boolean ignoresWanted) {
     long obstacles = hold == OWNER ? 0 : ignoresWanted ? MOVING : MOVING | WANTED;
     long field = hold == OWNER ? OWNERS : PINS;
@@ -104,10 +122,20 @@ sealed class Block extends BlockPlace {
       }
       if ((seen & obstacles) != 0) {
         awaitClear(obstacles);
-      } else if (STATE.compareAndSet(this, seen, seen + hold)) {
+      } else if (STATE.compareAndSet(this, seen, with(seen, hold))) {
         return true;
       }
     }
+  }
+
+  private static long with(long state, long hold) {
+    long kept = (state & PINS) == 0 ? state & ~LEASED : state;
+    return (kept + (hold & ~LEASED)) | (hold & LEASED);
+  }
+
+  /** Makes the caller's pin a lease. */
+  void markLeased() {
+    setFlag(LEASED, true);
   }
 
   /** Adds a pin to a block that the caller has pinned. */
@@ -115,9 +143,19 @@ sealed class Block extends BlockPlace {
     long _ = (long) STATE.getAndAdd(this, PIN);
   }
 
-  /** Removes an {@link #OWNER} or a {@link #PIN}, and returns the state that this leaves. */
+  /** Removes what {@link #tryHold} added, and returns the state that this leaves. */
   long drop(long hold) {
-    return (long) STATE.getAndAdd(this, -hold) - hold;
+    long count = hold & ~LEASED;
+    return (long) STATE.getAndAdd(this, -count) - count;
+  }
+
+  /** Returns whether nothing holds the block, and its release has nothing to end. */
+  static boolean isBlank(long state) {
+    return (state & ~LEASED) == 0;
+  }
+
+  static boolean isSpillableAndUnpinned(long state) {
+    return (state & (SPILLABLE | PINS)) == SPILLABLE;
   }
 
   static boolean isUnheld(long state) {
@@ -134,6 +172,11 @@ sealed class Block extends BlockPlace {
 
   boolean isPinned() {
     return (state & PINS) != 0;
+  }
+
+  boolean isLeased() {
+    long seen = state;
+    return (seen & PINS) != 0 && (seen & LEASED) != 0;
   }
 
   boolean hasOnePin() {
@@ -230,7 +273,8 @@ sealed class Block extends BlockPlace {
   }
 
   private static boolean isMovable(long state, long ignored) {
-    return (state & OWNERS) != 0 && (state & ~(OWNERS | NOTED | SPILLABLE | ignored)) == 0;
+    return (state & OWNERS) != 0
+        && (state & ~(OWNERS | LEASED | NOTED | SPILLABLE | WANTED | ignored)) == 0;
   }
 
   /**
@@ -239,13 +283,10 @@ sealed class Block extends BlockPlace {
    * @param mayBeBusy whether the caller will wait for the block's operations
    */
   boolean tryBeginMove(boolean mayBeBusy) {
-    return tryBeginMove(mayBeBusy ? HAS_LEDGER : 0);
-  }
-
-  private boolean tryBeginMove(long ignored) {
+    long ignored = mayBeBusy ? HAS_LEDGER : 0;
     // An owner that comes or goes, or an operation that ends, is no reason to give up.
     for (long seen = state; isMovable(seen, ignored); seen = state) {
-      if (STATE.compareAndSet(this, seen, (seen | PIN | MOVING) & ~WANTED)) {
+      if (STATE.compareAndSet(this, seen, (seen | PIN | MOVING) & ~(WANTED | LEASED))) {
         return true;
       }
     }
@@ -254,10 +295,34 @@ sealed class Block extends BlockPlace {
 
   /** Begins a move of a spilled block, whose pins are all brief, for one owner at a time. */
   void beginMoveOnceUnpinned() {
-    setFlag(WANTED, true);
-    while (!tryBeginMove(HAS_LEDGER | WANTED)) {
-      LockSupport.parkNanos(20_000);
+    while (!tryBeginMove(true)) {
+      setFlag(WANTED, true);
+      Waits.pause(POLL_NANOS);
     }
+  }
+
+  /**
+   * Holds new pins back until the reads, writes and blocking copies under way have ended. The
+   * caller holds an owner, and must call {@link #admitPins}.
+   *
+   * @return false if a lease pins the block, or a pin has lasted longer than any copy of it would
+   */
+  boolean drainPins() {
+    long deadline =
+        System.nanoTime() + MIN_DRAIN_NANOS + Math.min(size, 1L << 50) * DRAIN_NANOS_PER_BYTE;
+    do {
+      setFlag(WANTED, true);
+      if (!isPinned()) {
+        return true;
+      }
+      Waits.pause(POLL_NANOS);
+    } while (!isLeased() && System.nanoTime() - deadline < 0);
+    return false;
+  }
+
+  synchronized void admitPins() {
+    setFlag(WANTED, false);
+    notifyAll();
   }
 
   /** Lets others pin again. The mover still has to drop its own pin. */

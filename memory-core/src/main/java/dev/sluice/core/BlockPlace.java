@@ -28,8 +28,4 @@ abstract class BlockPlace {
   long end() {
     return offset + size;
   }
-
-  Place placeAt(long offsetInBlock) {
-    return new Place(backing, offset + offsetInBlock);
-  }
 }

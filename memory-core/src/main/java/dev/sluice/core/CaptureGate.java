@@ -5,6 +5,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 
 /**
@@ -16,12 +17,17 @@ final class CaptureGate {
   /** Shut by every capture: for calls into one driver on behalf of another's memory. */
   static final CaptureGate ANY_DEVICE = new CaptureGate();
 
+  /** How long a thread that needs memory to go back waits for the captures of others. */
+  static final long MAX_WAIT_NANOS = TimeUnit.SECONDS.toNanos(10);
+
   private static final Map<Pool, CaptureGate> BY_POOL = new ConcurrentHashMap<>();
 
   // Guarded by this object's monitor.
   private final List<Runnable> putOff = new ArrayList<>();
   private final List<Thread> capturers = new ArrayList<>();
   private int inside;
+  private long shutAt;
+  private long overdueNanos;
 
   /** A pool's devices share a gate, since an adopted one may be in the context of another. */
   static CaptureGate of(Pool pool) {
@@ -61,24 +67,62 @@ final class CaptureGate {
   /** Shuts the gate once nobody is inside, so that those who are may enter it again. */
   synchronized void shut(Thread capturer) {
     Waits.awaitOn(this, () -> inside == 0, Long.MAX_VALUE);
+    if (!isShut()) {
+      shutAt = System.nanoTime();
+      overdueNanos = MAX_WAIT_NANOS;
+    }
     capturers.add(capturer);
   }
 
-  void open(Thread capturer) {
+  /** Undoes a {@link #shut}, and hands what was put off to an executor. */
+  void open(Thread capturer, Executor executor) {
     List<Runnable> due;
     synchronized (this) {
       capturers.remove(capturer);
-      due = List.copyOf(putOff);
-      putOff.clear();
       notifyAll();
+      due = isShut() ? List.of() : List.copyOf(putOff);
+      putOff.subList(0, due.size()).clear();
     }
-    due.forEach(this::runOutside);
+    due.forEach(action -> executor.execute(() -> runOutside(action)));
   }
 
-  /** Waits a while for other threads' captures to end. */
-  synchronized void awaitOpen() {
-    if (!capturers.contains(Thread.currentThread())) {
-      Waits.awaitOn(this, () -> !isShut(), TimeUnit.SECONDS.toNanos(10));
+  /**
+   * Returns true when the gate has been shut for long, and again whenever that time has doubled.
+   */
+  synchronized boolean takeOverdue() {
+    boolean isOverdue = isShut() && System.nanoTime() - shutAt > overdueNanos;
+    overdueNanos *= isOverdue ? 2 : 1;
+    return isOverdue;
+  }
+
+  /** Runs a step of a capture that another thread may have begun, and that it must not wait for. */
+  static void runAsCapturer(Runnable step) {
+    ANY_DEVICE.shut(Thread.currentThread());
+    try {
+      step.run();
+    } finally {
+      ANY_DEVICE.open(Thread.currentThread(), Runnable::run);
+    }
+  }
+
+  /** Returns whether the calling thread is part of a capture. */
+  static boolean isCapturer() {
+    synchronized (ANY_DEVICE) {
+      return ANY_DEVICE.capturers.contains(Thread.currentThread());
+    }
+  }
+
+  /**
+   * Waits for the captures to end, unless this thread is part of one, which others may wait for.
+   * Returns false if the time has run out.
+   */
+  boolean awaitOpen(long nanos) {
+    if (isCapturer()) {
+      return true;
+    }
+    synchronized (this) {
+      Waits.awaitOn(this, () -> !isShut(), nanos);
+      return !isShut();
     }
   }
 }

@@ -2,10 +2,14 @@ package dev.sluice.core;
 
 import dev.sluice.Holder;
 import dev.sluice.internal.Names;
+import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /** Who holds some blocks, and why they cannot go, from one walk over them. */
 final class Census {
@@ -18,7 +22,46 @@ final class Census {
   /** The bytes in blocks that the safety net would not find if they were dropped. */
   long unwatchedBytes;
 
-  private final Map<List<String>, long[]> byHolder = new HashMap<>();
+  private long blocks;
+
+  /** The bytes and the blocks, by scope and then by tag. */
+  private final Map<String, Map<String, long[]>> byHolder = new HashMap<>();
+
+  private volatile @Nullable List<Holder> holders;
+
+  /**
+   * The census for refusals. An overloaded server meets many, so one of many blocks serves for a
+   * second, unless the live bytes or the leaks have changed. Thread-safe.
+   */
+  static final class Recent {
+    private static final int MIN_BLOCKS = 1024;
+    private static final long MAX_AGE_NANOS = TimeUnit.SECONDS.toNanos(1);
+
+    private record Taken(Census census, long liveBytes, long leaks, long at) {}
+
+    private volatile @Nullable Taken last;
+
+    Census orTake(long liveBytes, long leaks, Supplier<Census> walk) {
+      Taken known = last;
+      if (known != null
+          && known.leaks == leaks
+          && Math.abs(known.liveBytes - liveBytes) <= liveBytes / 16
+          && System.nanoTime() - known.at < MAX_AGE_NANOS) {
+        return known.census;
+      }
+      Census census = walk.get();
+      last =
+          census.blocks < MIN_BLOCKS
+              ? null
+              : new Taken(census, liveBytes, leaks, System.nanoTime());
+      return census;
+    }
+  }
+
+  static Census recentOf(Allocator allocator) {
+    return allocator.recentCensus.orTake(
+        allocator.usedBytes(), allocator.leaks.get(), () -> of(allocator));
+  }
 
   static Census of(Allocator allocator) {
     Census census = new Census();
@@ -41,7 +84,10 @@ final class Census {
     String scope = block.scopeName();
     lostBytes += notes != null && notes.isLost ? bytes : 0;
     long[] sums =
-        byHolder.computeIfAbsent(List.of(scope, notes == null ? "" : notes.tag), _ -> new long[2]);
+        byHolder
+            .computeIfAbsent(scope, _ -> new HashMap<>())
+            .computeIfAbsent(notes == null ? "" : notes.tag, _ -> new long[2]);
+    blocks++;
     sums[0] += bytes;
     sums[1]++;
     if (block.isPinned()) {
@@ -53,22 +99,22 @@ final class Census {
     }
   }
 
+  /** Returns the largest holders, once all blocks have been added. */
   List<Holder> holders(int most) {
-    return byHolder.entrySet().stream()
-        .map(
-            entry ->
-                new Holder(
-                    entry.getKey().getFirst(),
-                    entry.getKey().getLast(),
-                    entry.getValue()[0],
-                    entry.getValue()[1]))
-        .sorted(
-            Comparator.comparingLong(Holder::bytes)
-                .reversed()
-                .thenComparing(Holder::scope)
-                .thenComparing(Holder::tag))
-        .limit(most)
-        .toList();
+    List<Holder> sorted = holders;
+    if (sorted == null) {
+      List<Holder> all = new ArrayList<>();
+      byHolder.forEach(
+          (scope, tags) ->
+              tags.forEach((tag, sums) -> all.add(new Holder(scope, tag, sums[0], sums[1]))));
+      all.sort(
+          Comparator.comparingLong(Holder::bytes)
+              .reversed()
+              .thenComparing(Holder::scope)
+              .thenComparing(Holder::tag));
+      holders = sorted = all;
+    }
+    return List.copyOf(sorted.subList(0, Math.min(most, sorted.size())));
   }
 
   static String nameOf(Holder holder) {

@@ -96,28 +96,34 @@ final class CommitMap {
     return missing;
   }
 
-  /** Marks a run that was not committed. */
+  /** Marks a run that was not committed. If this throws, nothing has changed. */
   void add(Run run) {
-    committedBytes += run.bytes();
     Map.Entry<Long, Long> below = runs.floorEntry(run.from);
-    Long endAbove = runs.remove(run.to);
-    runs.put(
-        below != null && below.getValue() == run.from ? below.getKey() : run.from,
-        endAbove != null ? endAbove : run.to);
-    solidBytes = runs.getOrDefault(0L, 0L);
+    Long start = below != null && below.getValue() == run.from ? below.getKey() : run.from;
+    Long end = run.to;
+    runs.put(start, runs.getOrDefault(end, end));
+    runs.remove(end);
+    recount(run.bytes());
   }
 
-  /** Unmarks a run that was committed. */
+  /** Unmarks a run that was committed, likewise. */
   void remove(Run run) {
-    committedBytes -= run.bytes();
-    long start = requireNonNull(runs.floorKey(run.from));
-    long end = requireNonNull(runs.remove(start));
-    if (start < run.from) {
-      runs.put(start, run.from);
-    }
+    Long cut = run.from;
+    Long start = requireNonNull(runs.floorKey(cut));
+    Long end = requireNonNull(runs.get(start));
     if (run.to < end) {
       runs.put(run.to, end);
     }
+    if (start < run.from) {
+      runs.put(start, cut);
+    } else {
+      runs.remove(start);
+    }
+    recount(-run.bytes());
+  }
+
+  private void recount(long change) {
+    committedBytes += change;
     solidBytes = runs.getOrDefault(0L, 0L);
   }
 

@@ -28,10 +28,18 @@ import org.jspecify.annotations.Nullable;
 final class Compactor {
   private static final long LEAST_WASTE = 2 * MIB;
 
+  /** Up to this many blocks, looking at them all costs no more than a spill does. */
+  private static final int FEW_BLOCKS = 256;
+
   private final Allocator allocator;
   private final Heap heap;
   private final Reservoir reservoir;
   private final LongUnaryOperator mostMoved = Settings.amount("sluice.compaction.max", "100%");
+
+  private volatile long freedAtLastPass;
+
+  /** The {@link #fingerprint} at the last defragmentation that changed nothing. */
+  private long vainFingerprint;
 
   /** How many more bytes one compaction may move. */
   static final class Budget {
@@ -59,6 +67,75 @@ final class Compactor {
     return new Budget(mostMoved.applyAsLong(allocator.device.totalBytes()));
   }
 
+  /**
+   * Returns whether to compact where spilling would do. A pass looks at every block, so it has to
+   * win room for a fixed share of them, and as much must have been freed since the last pass. That
+   * keeps the cost for each allocation constant.
+   */
+  boolean isWorthwhile() {
+    long share = heap.usedBytes() / 16;
+    return heap.blockCount() <= FEW_BLOCKS
+        || (reservoir.limitBytes() - allocator.usedBytes() >= share
+            && freedBytes() - freedAtLastPass >= share);
+  }
+
+  private long freedBytes() {
+    return heap.carvedBytes() - heap.usedBytes();
+  }
+
+  /**
+   * Does all that it can to make room, until it is enough: the last resort before a refusal.
+   *
+   * @param isRepeatable whether it would fail again, as long as no block and no lease has changed
+   */
+  synchronized void defragment(Budget budget, boolean isRepeatable, BooleanSupplier isEnough) {
+    long before = fingerprint();
+    if (allocator.device.gate.isShut() || (isRepeatable && before == vainFingerprint)) {
+      return;
+    }
+    if (compactAndRepack(budget, isEnough)) {
+      return;
+    }
+    List<Block> accessed = new ArrayList<>();
+    try {
+      heap.forEachBlock(
+          block -> {
+            if (block.isPinned() && !block.isLeased() && block.tryHold(Block.OWNER, false)) {
+              accessed.add(block);
+            }
+          });
+      if (accessed.stream().filter(Block::drainPins).count() > 0) {
+        compactAndRepack(budget, isEnough);
+      } else if (isRepeatable && fingerprint() == before && !allocator.device.gate.isShut()) {
+        vainFingerprint = before;
+      }
+    } finally {
+      for (int i = 0; i < accessed.size(); i++) {
+        accessed.get(i).admitPins();
+        allocator.drop(accessed.get(i), Block.OWNER);
+      }
+    }
+  }
+
+  private boolean compactAndRepack(Budget budget, BooleanSupplier isEnough) {
+    compact(budget);
+    if (!isEnough.getAsBoolean()) {
+      repack(budget, isEnough);
+    }
+    return isEnough.getAsBoolean();
+  }
+
+  /** Returns a hash of the room, of where the blocks lie, and of which can move. */
+  private long fingerprint() {
+    long[] hash = {reservoir.limitBytes() - allocator.usedBytes()};
+    heap.forEachEntry(
+        entry -> {
+          long state = entry.isFree() ? 0 : entry.block().isMovable() ? 1 : 2;
+          hash[0] = Long.rotateLeft((hash[0] + entry.size() + state) * 0x9E3779B97F4A7C15L, 29);
+        });
+    return hash[0];
+  }
+
   synchronized void compact(Budget budget) {
     if (allocator.device.gate.isShut()) {
       return; // Nothing could be given back.
@@ -77,12 +154,13 @@ final class Compactor {
         }
       }
     } finally {
+      freedAtLastPass = freedBytes();
       reservoir.shrinkTo(0);
     }
   }
 
   /** Replaces chunks by ones with no room to spare, most wasteful first, until it is enough. */
-  synchronized void repack(Budget budget, BooleanSupplier isEnough) {
+  private void repack(Budget budget, BooleanSupplier isEnough) {
     if (allocator.device.gate.isShut()) {
       return;
     }

@@ -9,6 +9,7 @@ import dev.sluice.Route;
 import dev.sluice.Staging;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
+import dev.sluice.spi.DeviceInfo;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -72,6 +73,20 @@ final class Copy implements Work {
     // The other queues also carry pageable copies, which block whoever submits next.
     return way instanceof Way.OnDevice onDevice
         && onDevice.queue() == onDevice.queue().engines.copies;
+  }
+
+  /** A driver that is given a plain host pointer may stage the bytes before the call returns. */
+  @Override
+  public boolean mayReadWhenSubmitted() {
+    Backing source = from.backing();
+    return switch (way) {
+      case Way.Attached attached ->
+          !source.isOpaque()
+              && attached.queue().engines.device.info.hostAccess()
+                  == DeviceInfo.HostAccess.PAGEABLE;
+      case Way.OnDevice _ -> source.isPinned() && source.chunk.handle(0) == null;
+      case Way.Imported _, Way.ByCpu _, Way.Staged _ -> false;
+    };
   }
 
   void run() {
@@ -184,11 +199,23 @@ final class Copy implements Work {
       fallBack(queue.engines, host.backing(), refusal);
       return null;
     }
-    way = new Way.Attached(queue, attachment.isAllRegistered);
-    return queue.submit(
-        after,
-        attachment.held,
-        commands -> attachment.copy(commands, isUpload ? to : from, isUpload));
+    try {
+      way = new Way.Attached(queue, attachment.isAllRegistered);
+      return queue.submit(
+          after,
+          attachment.held,
+          commands -> attachment.copy(commands, isUpload ? to : from, isUpload));
+    } catch (RuntimeException | Error e) {
+      Submission.detach(attachment.held);
+      // The owner may have registered a part, and CUDA refuses a copy across that edge.
+      if (e instanceof DeviceException refusal
+          && host.backing().origin == Backing.Origin.WRAPPED
+          && queue.engines.driver.registrar() != null) {
+        fallBack(queue.engines, host.backing(), refusal);
+        return null;
+      }
+      throw e;
+    }
   }
 
   /** Takes a thread, which passes the memory from one API to the other and back. */
@@ -224,8 +251,8 @@ final class Copy implements Work {
     String reason =
         "%s refused the memory of %s: %s"
             .formatted(refuser.device, refused.device, refusal.getMessage());
-    if (refusal instanceof DeviceException) {
-      refused.refusals.put(refuser, reason); // A lack of memory may pass; this will not.
+    if (refusal instanceof UnsupportedOperationException) {
+      refused.refusals.put(refuser.device.serial, reason); // Any other refusal may pass.
     }
     way = permitted(Ways.staged(from.backing(), to.backing(), reason), staging);
   }

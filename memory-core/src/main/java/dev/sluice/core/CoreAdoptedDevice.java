@@ -31,7 +31,7 @@ final class CoreAdoptedDevice extends CoreDevice implements AdoptedDevice {
           "%s still has %s of open buffers and %d open queues"
               .formatted(id(), Sizes.format(bytes), queues));
     }
-    gate.awaitOpen();
+    gate.awaitOpen(CaptureGate.MAX_WAIT_NANOS);
     if (!gate.tryEnter()) {
       throw new IllegalStateException(id() + " cannot give its memory back during a capture");
     }

@@ -309,6 +309,7 @@ final class CoreBuffer extends Handle implements Buffer {
     CoreLease lease = leaseNow(mode);
     try {
       Ordering.await(block, start, size, mode);
+      Registrations.clearEdges(block, start, size);
       return lease;
     } catch (RuntimeException | Error e) {
       lease.close();
@@ -322,7 +323,12 @@ final class CoreBuffer extends Handle implements Buffer {
       checkWritable();
     }
     pin(mode == Ordering.Mode.READ ? Access.LEASE_FOR_READING : Access.LEASE, false);
-    return new CoreLease(block, start, size, mode);
+    try {
+      return new CoreLease(block, start, size, mode);
+    } catch (OutOfMemoryError e) {
+      unpin();
+      throw e;
+    }
   }
 
   @Override

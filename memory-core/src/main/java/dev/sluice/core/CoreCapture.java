@@ -1,17 +1,20 @@
 package dev.sluice.core;
 
-import dev.sluice.Capture;
 import dev.sluice.Launch;
+import dev.sluice.spi.HostRegistrar;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.Executor;
+import org.jspecify.annotations.Nullable;
 
 /** A graph's private region, and a lease on everything else that its launches declared. */
-final class CoreCapture implements Capture {
+final class CoreCapture {
   final CaptureRegion region;
 
   private final CoreQueue queue;
   private final CaptureGate gate;
+  private final @Nullable Registrations registrations;
   private final Thread capturer = Thread.currentThread();
 
   // Guarded by this object's monitor.
@@ -24,6 +27,11 @@ final class CoreCapture implements Capture {
     this.gate = device.gate;
     this.region = region;
     leases.put(region.lease.use(), region.lease);
+    HostRegistrar registrar = device.engines().driver.registrar();
+    registrations = registrar == null ? null : Registrations.of(registrar);
+    if (registrations != null) {
+      registrations.beginCapture();
+    }
     gate.shut(capturer);
     CaptureGate.ANY_DEVICE.shut(capturer);
   }
@@ -40,8 +48,7 @@ final class CoreCapture implements Capture {
     }
   }
 
-  @Override
-  public void end() {
+  void end() {
     synchronized (this) {
       if (hasEnded) {
         return;
@@ -50,16 +57,39 @@ final class CoreCapture implements Capture {
       hasEnded = true;
       region.leaseParts().forEach(lease -> leases.put(lease.use(), lease));
     }
-    openGates();
+    openGates(Runnable::run);
   }
 
-  void openGates() {
-    CaptureGate.ANY_DEVICE.open(capturer);
-    gate.open(capturer);
+  /**
+   * Ends a capture that was dropped, so that the pool gives memory back again. Its leases are lost
+   * like any others: a graph may hold their addresses.
+   */
+  void abandon(Executor later) {
+    synchronized (this) {
+      if (hasEnded) {
+        return;
+      }
+      queue.abandonCapture();
+      hasEnded = true;
+    }
+    openGates(later);
+    later.execute(
+        () ->
+            Log.warn(
+                "A capture on "
+                    + queue.device()
+                    + " was dropped without close, and its region is lost"));
   }
 
-  @Override
-  public Launch replay() {
+  void openGates(Executor executor) {
+    if (registrations != null) {
+      registrations.endCapture();
+    }
+    CaptureGate.ANY_DEVICE.open(capturer, executor);
+    gate.open(capturer, executor);
+  }
+
+  Launch replay() {
     List<CoreLease> own;
     synchronized (this) {
       if (!hasEnded || isClosed) {
@@ -71,14 +101,8 @@ final class CoreCapture implements Capture {
     return CoreLaunch.over(queue, own);
   }
 
-  @Override
-  public long peakBytes() {
-    return region.peakBytes();
-  }
-
-  @Override
-  public void close() {
-    end();
+  /** Closes a capture that has ended. */
+  void close() {
     List<CoreLease> all;
     synchronized (this) {
       isClosed = true;

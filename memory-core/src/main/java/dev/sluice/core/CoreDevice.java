@@ -110,6 +110,17 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
     synchronized (ALL) {
       ALL.remove(this);
     }
+    List<CoreDevice> others = all();
+    boolean isIdTaken = others.stream().anyMatch(other -> other.id.equals(id));
+    for (CoreDevice other : others) {
+      other.none.refusals.remove(serial);
+      if (other.engines != null) {
+        other.engines.forget(this);
+      }
+      if (!isIdTaken) {
+        other.routes.forget(id);
+      }
+    }
   }
 
   @Override
@@ -348,6 +359,7 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
     checkNotNegative("a limit", reservedBytes);
     allocator.cache.flush();
     allocator.reservoir.setLimit(reservedBytes);
+    allocator.ladder.noteNewLimit();
     Recorder.reserved(this);
     allocator.trimNativePool(reservedBytes);
   }
@@ -362,6 +374,7 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
     checkNotNegative("the bytes to keep", keepBytes);
     allocator.trim(keepBytes);
     ring.trim();
+    Callbacks.awaitUnlessBlocked(Callbacks.last());
   }
 
   @Override

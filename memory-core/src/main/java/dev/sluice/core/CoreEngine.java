@@ -161,9 +161,15 @@ public final class CoreEngine implements Engine {
           .sorted(Comparator.comparing(CoreDevice::pool).reversed())
           .forEach(CoreDevice::trim);
     } finally {
-      PressureWatch.sleep(devices, () -> devices.forEach(Jmx::unregister));
-      SafetyNet.stop();
-      Recorder.pause();
+      // A tick that is under way starts all three again, so they stop after it.
+      PressureWatch.sleep(
+          devices,
+          () -> {
+            SafetyNet.stop();
+            Recorder.pause();
+            devices.forEach(Jmx::unregister);
+          });
+      Recorder.pause(); // Even if that tick outlasts the wait.
       Workers.endAll(Duration.ofSeconds(10));
     }
   }

@@ -31,9 +31,17 @@ final class CoreLaunch implements Launch {
       CoreQueue queue, List<? extends Buffer> reads, List<? extends Buffer> writes) {
     CoreLaunch launch = new CoreLaunch(queue);
     try {
-      // Writes first, so that a buffer in both lists gets a lease that can write.
-      writes.forEach(buffer -> launch.declare(buffer, Ordering.Mode.UPDATE));
-      reads.forEach(buffer -> launch.declare(buffer, Ordering.Mode.READ));
+      Runnable declarations =
+          () -> {
+            // Writes first, so that a buffer in both lists gets a lease that can write.
+            writes.forEach(buffer -> launch.declare(buffer, Ordering.Mode.UPDATE));
+            reads.forEach(buffer -> launch.declare(buffer, Ordering.Mode.READ));
+          };
+      if (launch.capture == null) {
+        declarations.run();
+      } else {
+        CaptureGate.runAsCapturer(declarations);
+      }
       return launch.handOver();
     } catch (RuntimeException | Error e) {
       launch.release();
@@ -114,6 +122,11 @@ final class CoreLaunch implements Launch {
       } else {
         leases.forEach(lease -> capture.keep(lease.again()));
       }
+    } catch (OutOfMemoryError e) {
+      if (capture == null) {
+        queue.drain(); // Nothing else keeps its memory from being reused.
+      }
+      throw e;
     } finally {
       release();
     }

@@ -12,7 +12,6 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.ExecutorService;
 import org.jspecify.annotations.Nullable;
 
 /** A caller's queue: its launches, in order, and the blocks that it may reuse before they end. */
@@ -110,13 +109,18 @@ final class CoreQueue implements WorkQueue {
         capture = begun;
       }
     } catch (IllegalStateException e) {
-      begun.openGates();
+      begun.openGates(Runnable::run);
       region.lease.close();
       throw e;
     }
+    Capture handle = new CaptureHandle(begun);
     // No thread may wait for this queue once the driver captures it.
     awaitMarks();
-    return begun;
+    return handle;
+  }
+
+  synchronized void abandonCapture() {
+    capture = null;
   }
 
   synchronized void endCapture() {
@@ -189,12 +193,25 @@ final class CoreQueue implements WorkQueue {
     openLaunches--;
   }
 
+  /** Waits for all that the caller has submitted, when no fence could be recorded after it. */
+  void drain() {
+    commands.drain();
+  }
+
   /** Records one fence on the uses. */
   synchronized Mark mark(List<Ordering.Use> uses, Ordering.Conflicts waitedFor) {
     checkNotCapturing();
-    Submission submission = commands.submit(List.of(), List.of(), _ -> {});
     Mark mark = new Mark(++marks);
-    unfinished.put(mark.number, mark);
+    Submission submission;
+    try {
+      unfinished.put(mark.number, mark);
+      submission = commands.submit(List.of(), List.of(), _ -> {});
+    } catch (RuntimeException | Error e) {
+      // Marks end in order, and this one frees what waited for those before it.
+      drain();
+      mark.end(null);
+      throw e;
+    }
     mark.follow(submission, uses, waitedFor);
     return mark;
   }
@@ -229,9 +246,6 @@ final class CoreQueue implements WorkQueue {
     try {
       commands.close();
     } finally {
-      if (commands.watcher instanceof ExecutorService watcher) {
-        watcher.shutdown(); // Or a queue for each request would leave a crowd of idle threads.
-      }
       device.allocator.heap.removeShelf(this);
       device.engines().workQueues.decrementAndGet();
     }

@@ -49,7 +49,7 @@ final class CoreScope implements Scope {
   private final Account account;
   private final Holdings holdings;
   private final Membership unsighted = new Membership(this, null);
-  private final @Nullable ScopeWatch watch;
+  private final @Nullable OwnerWatch watch;
 
   CoreScope(String name) {
     this(new Account(requireNonNull(name, "name"), null), null);
@@ -59,7 +59,7 @@ final class CoreScope implements Scope {
     this.parent = parent;
     this.account = account;
     this.holdings = account.holdings;
-    this.watch = parent == null ? ScopeWatch.start(this, holdings) : null;
+    this.watch = parent == null ? SafetyNet.watchScope(this, holdings) : null;
   }
 
   @Override

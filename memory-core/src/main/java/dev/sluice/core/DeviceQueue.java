@@ -2,10 +2,9 @@ package dev.sluice.core;
 
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
-import dev.sluice.spi.DeviceFence;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.Executor;
+import java.util.concurrent.ExecutorService;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
@@ -13,10 +12,12 @@ import org.jspecify.annotations.Nullable;
 
 /** One of a device's queues, made on first use, and the thread that watches its fences. */
 final class DeviceQueue {
+  private static final Retry<CommandQueue> DRAIN = new Retry<>(CommandQueue::drain);
+
   final Engines engines;
 
   /** Awaits the fences of asynchronous transfers, in the order of their submission. */
-  final Executor watcher;
+  final ExecutorService watcher;
 
   private final Supplier<CommandQueue> factory;
   private @Nullable CommandQueue queue;
@@ -30,22 +31,16 @@ final class DeviceQueue {
   /**
    * Queues commands behind earlier submissions to any queue of this device.
    *
-   * @param attached chunks to release when the commands have ended, or have failed
+   * @param attached chunks to release when the commands have ended; still the caller's if this
+   *     throws
    */
   Submission submit(List<Submission> after, List<Chunk> attached, Consumer<CommandQueue> commands) {
-    try {
-      DeviceFence fence =
-          behind(
-              after,
-              target -> {
-                commands.accept(target);
-                return target.fence();
-              });
-      return new Submission(this, fence, attached);
-    } catch (RuntimeException | Error e) {
-      Submission.detach(attached);
-      throw e;
-    }
+    return behind(
+        after,
+        target -> {
+          commands.accept(target);
+          return new Submission(this, target.fence(), attached);
+        });
   }
 
   /** Puts the caller's next work on this queue behind earlier submissions. */
@@ -60,7 +55,7 @@ final class DeviceQueue {
 
   private synchronized <T> T behind(List<Submission> after, Function<CommandQueue, T> commands) {
     CommandQueue target = open();
-    List<Submission> held = new ArrayList<>();
+    List<Submission> held = new ArrayList<>(after.size());
     try {
       for (Submission earlier : after) {
         if (earlier.queue != this && earlier.tryHold()) {
@@ -70,10 +65,12 @@ final class DeviceQueue {
       }
       return commands.apply(target);
     } catch (RuntimeException | Error e) {
-      target.drain();
+      DRAIN.run(target);
       throw e;
     } finally {
-      held.forEach(Submission::letGo);
+      while (!held.isEmpty()) {
+        held.removeLast().letGo();
+      }
     }
   }
 
@@ -85,13 +82,18 @@ final class DeviceQueue {
   }
 
   synchronized void drain() {
-    open().drain();
+    DRAIN.run(open());
   }
 
+  /** Closes the queue, whose operations have all ended. */
   synchronized void close() {
-    if (queue != null) {
-      queue.drain();
-      queue.close();
+    try {
+      if (queue != null) {
+        queue.drain();
+        queue.close();
+      }
+    } finally {
+      watcher.shutdown(); // Or a queue for each request would leave a crowd of idle threads.
     }
   }
 }

@@ -42,7 +42,7 @@ final class Diagnoses {
   }
 
   static OutOfPoolMemoryException ofSize(Allocator allocator, long bytes, String why) {
-    return new Diagnoses(allocator, bytes, Census.of(allocator))
+    return new Diagnoses(allocator, bytes, Census.recentOf(allocator))
         .explain(
             why, Limit.DRIVER, Cause.TOO_LARGE, "Split the data over several buffers or devices");
   }
@@ -76,20 +76,19 @@ final class Diagnoses {
       OutOfPoolMemoryException refusal,
       List<String> tried,
       boolean couldCollect) {
-    Diagnoses failure = new Diagnoses(allocator, bytes, Census.of(allocator));
+    Diagnoses failure = new Diagnoses(allocator, bytes, Census.recentOf(allocator));
     failure.tried = tried;
     failure.refusal = refusal;
-    return failure.diagnose(String.valueOf(refusal.getMessage()), couldCollect);
+    return failure.diagnose(refusal, couldCollect);
   }
 
-  private OutOfPoolMemoryException diagnose(String why, boolean couldCollect) {
-    boolean byDriver = !why.equals(Reservoir.OVER_LIMIT);
+  private OutOfPoolMemoryException diagnose(OutOfPoolMemoryException last, boolean couldCollect) {
+    String why = String.valueOf(last.getMessage());
+    boolean byDriver = !(last instanceof Reservoir.OverLimit);
     Limit limit =
-        byDriver
-            ? Limit.DRIVER
-            : limitBytes < stats.capacityBytes()
-                ? Limit.POOL
-                : device.driver.isLimitedByContainer() ? Limit.CONTAINER : Limit.DRIVER;
+        !byDriver && limitBytes < stats.capacityBytes()
+            ? Limit.POOL
+            : device.driver.isLimitedByContainer() ? Limit.CONTAINER : Limit.DRIVER;
     if (!byDriver) {
       why =
           switch (limit) {
@@ -108,7 +107,7 @@ final class Diagnoses {
     if (shortfall > 0) {
       return explain(why, limit, Cause.FULL, fullAdvice(limit));
     }
-    if (allocator.releaseGate().isShut() && stats.freeBytes() >= Math.max(1, missing)) {
+    if (device.gate.isShut() && stats.freeBytes() >= Math.max(1, missing)) {
       return explain(
           why,
           limit,

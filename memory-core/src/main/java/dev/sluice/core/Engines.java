@@ -1,5 +1,6 @@
 package dev.sluice.core;
 
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.spi.MemoryExchange;
 import dev.sluice.spi.QueueDriver;
 import java.util.List;
@@ -21,7 +22,8 @@ final class Engines {
 
   final AtomicInteger workQueues = new AtomicInteger();
 
-  private final Map<Engines, Boolean> peers = new ConcurrentHashMap<>();
+  /** By serial, so that a closed peer does not stay reachable. */
+  private final Map<Long, Boolean> peers = new ConcurrentHashMap<>();
 
   Engines(CoreDevice device, QueueDriver driver) {
     this.device = device;
@@ -32,7 +34,15 @@ final class Engines {
   }
 
   boolean reaches(Engines peer) {
-    return peers.computeIfAbsent(peer, _ -> driver.reaches(peer.driver));
+    try {
+      return peers.computeIfAbsent(peer.device.serial, _ -> driver.reaches(peer.driver));
+    } catch (OutOfPoolMemoryException e) {
+      return false; // For this copy alone.
+    }
+  }
+
+  void forget(CoreDevice closed) {
+    peers.remove(closed.serial);
   }
 
   /** Returns whether this device can import the memory of another API's device on its GPU. */

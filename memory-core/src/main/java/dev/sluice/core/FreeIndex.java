@@ -15,6 +15,9 @@ import org.jspecify.annotations.Nullable;
  * request's own class before it rounds up, since tensor programs free and ask for the very same
  * sizes again and again.
  *
+ * <p>A new hole goes to the head of its list, and holes are trimmed from the other end. So those
+ * that may still have idle memory are a prefix, and a trim never looks at the others.
+ *
  * <p>Not thread-safe. Sizes are multiples of 64.
  */
 final class FreeIndex {
@@ -23,6 +26,7 @@ final class FreeIndex {
 
   private final Nodes nodes;
   private final @Nullable Block[] heads = new Block[Long.SIZE * CLASSES_PER_LEVEL];
+  private final @Nullable Block[] oldestUntrimmed = new Block[heads.length];
   private final int[] classesInUse = new int[Long.SIZE];
   private long levelsInUse;
 
@@ -52,6 +56,21 @@ final class FreeIndex {
     remove(whole);
     nodes.forgetOne();
     return true;
+  }
+
+  /** Returns how many blocks there are, free or not. */
+  long blockCount() {
+    return nodes.inUse();
+  }
+
+  /** Returns a free block if any is large enough. */
+  @Nullable Block findAny(long size) {
+    Block found = find(size, Heap.QUICK);
+    Block block = found != null ? found : heads[classOf(size)];
+    while (block != null && block.size < size) {
+      block = block.nextFree;
+    }
+    return block;
   }
 
   /** Returns a free block that fits well, looking at a bounded number in each of two classes. */
@@ -90,9 +109,7 @@ final class FreeIndex {
 
   /** Visits the free blocks of at least a size, largest class first, until the visitor declines. */
   void visitLargest(long leastSize, Predicate<Block> visitor) {
-    int highestLevel = Long.SIZE - 1 - Long.numberOfLeadingZeros(levelsInUse);
-    int top = (highestLevel + 1) * CLASSES_PER_LEVEL - 1;
-    for (int sizeClass = top; sizeClass >= classOf(leastSize); sizeClass--) {
+    for (int sizeClass = topClass(); sizeClass >= classOf(leastSize); sizeClass--) {
       for (Block block = heads[sizeClass]; block != null; block = block.nextFree) {
         if (!visitor.test(block)) {
           return;
@@ -101,16 +118,54 @@ final class FreeIndex {
     }
   }
 
+  /** Visits likewise those that have not been trimmed, oldest first within a class. */
+  void visitUntrimmed(long leastSize, Predicate<Block> visitor) {
+    for (int sizeClass = topClass(); sizeClass >= classOf(leastSize); sizeClass--) {
+      for (Block block = oldestUntrimmed[sizeClass]; block != null; block = block.previousFree) {
+        if (!visitor.test(block)) {
+          return;
+        }
+      }
+    }
+  }
+
+  private int topClass() {
+    return (Long.SIZE - Long.numberOfLeadingZeros(levelsInUse)) * CLASSES_PER_LEVEL - 1;
+  }
+
+  /** Notes that a hole has no idle memory, or returns false if an older one still may have. */
+  boolean markTrimmed(Block hole) {
+    int sizeClass = classOf(hole.size);
+    boolean isOldest = oldestUntrimmed[sizeClass] == hole;
+    if (isOldest) {
+      oldestUntrimmed[sizeClass] = hole.previousFree;
+    }
+    return isOldest;
+  }
+
+  /** Notes that a block, if it is free here, may have idle memory again. */
+  void markUntrimmed(Block block) {
+    if (block.freeIn == this) {
+      remove(block);
+      insert(block);
+    }
+  }
+
   /** Takes a range out of a free block. What lies on either side of it stays free. */
   Block carve(Block hole, long offset, long size) {
     remove(hole);
     Block block = hole;
-    if (offset > hole.offset) {
-      block = split(hole, offset - hole.offset);
-      insert(hole);
-    }
-    if (block.size > size) {
-      insert(split(block, size));
+    try {
+      if (offset > hole.offset) {
+        block = split(hole, offset - hole.offset);
+        insert(hole);
+      }
+      if (block.size > size) {
+        insert(split(block, size));
+      }
+    } catch (OutOfMemoryError noNode) {
+      free(block);
+      throw noNode;
     }
     return block;
   }
@@ -183,6 +238,9 @@ final class FreeIndex {
     block.freeIn = this;
     block.nextFree = head;
     heads[sizeClass] = block;
+    if (oldestUntrimmed[sizeClass] == null) {
+      oldestUntrimmed[sizeClass] = block;
+    }
     if (head != null) {
       head.previousFree = block;
     } else {
@@ -195,6 +253,7 @@ final class FreeIndex {
   void remove(Block block) {
     Block previous = block.previousFree;
     Block next = block.nextFree;
+    markTrimmed(block);
     block.freeIn = null;
     block.previousFree = null;
     block.nextFree = null;

@@ -52,13 +52,13 @@ final class Guard {
       Guard guard = new Guard(allocator, block, start, bytes);
       block.note().guard = guard;
       OPEN.add(guard);
-      return allocator.handleOn(block, start, bytes);
     } catch (RuntimeException | Error e) {
       allocator.drop(block, Block.OWNER);
       throw e;
     } finally {
       allocator.drop(block, Block.PIN);
     }
+    return allocator.handleOn(block, start, bytes);
   }
 
   /** Checks a block that has lost its last holder, and poisons it if its memory is its own. */

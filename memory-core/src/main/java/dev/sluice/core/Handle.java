@@ -100,7 +100,7 @@ abstract sealed class Handle permits CoreBuffer {
    * @param holdsAnother whether the caller has a pin already, and so must not give way to a restore
    */
   final void pin(Access access, boolean holdsAnother) {
-    hold(Block.PIN, holdsAnother);
+    hold(access.hold, holdsAnother);
     if (block.isSpillable()) {
       admit(access, holdsAnother);
     }
@@ -113,7 +113,9 @@ abstract sealed class Handle permits CoreBuffer {
       hold(Block.OWNER, false);
       try {
         if (!spill.restore()) {
-          hold(Block.PIN, holdsAnother);
+          hold(access.hold, holdsAnother);
+        } else if (access.needsAddress) {
+          block.markLeased();
         }
       } finally {
         allocator.drop(block, Block.OWNER);

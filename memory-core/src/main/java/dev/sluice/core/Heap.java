@@ -2,18 +2,21 @@ package dev.sluice.core;
 
 import static dev.sluice.internal.Sizes.alignDown;
 import static dev.sluice.internal.Sizes.alignUp;
+import static java.util.Objects.requireNonNull;
 
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The chunks of one device and the blocks in them, behind one lock, which is this object's monitor.
- * Nothing here calls a driver: {@link Reservoir} brings memory and takes it away.
+ * Nothing here calls a driver: {@link Reservoir} brings memory and takes it away. Nor does the lock
+ * cover work that grows with the number of blocks: walks and trims go in slices.
  */
 final class Heap {
   /** How many blocks of a size class an ordinary search looks at. */
@@ -21,8 +24,11 @@ final class Heap {
 
   private static final int MOST_SURVEYED = 128;
 
+  /** How many blocks are visited for each time that the lock is taken. */
+  private static final int SLICE = 256;
+
   /** Committed granules that no block uses. */
-  record Idle(Backing backing, CommitMap commits, CommitMap.Run run) {}
+  record Idle(Block hole, Backing backing, CommitMap commits, CommitMap.Run run) {}
 
   /** A block as it was at one moment. */
   record Entry(Block block, Backing backing, long offset, long size, boolean isFree) {
@@ -39,7 +45,13 @@ final class Heap {
   private final Map<CoreQueue, Shelf> shelves = new HashMap<>();
   private final Gauge pending;
 
-  /** Written under the lock; read without it, since a walk over all blocks holds that for long. */
+  /** The size of each tier's chunks. */
+  private final long[] tierBytes = new long[Tier.values().length];
+
+  /** Whether each tier may have a chunk that is all free. */
+  private final boolean[] hasEmptyChunk = new boolean[tierBytes.length];
+
+  /** Written under the lock, and read without it. */
   private final AtomicLong usedBytes = new AtomicLong();
 
   private long carvedBytes;
@@ -76,15 +88,25 @@ final class Heap {
       bytes = size;
     }
     Block first = carve(hole, offset, bytes);
-    for (Block block = first; block.size > size; block = block.nextFree) {
-      block.nextFree = index.split(block, size);
+    try {
+      for (Block block = first; block.size > size; block = block.nextFree) {
+        block.nextFree = index.split(block, size);
+      }
+    } catch (OutOfMemoryError noNode) {
+      freeAll(first);
+      throw noNode;
     }
     return first;
   }
 
-  /** Takes the best fit, whether or not it has memory behind it. */
-  synchronized @Nullable Block take(Tier tier, long size, long alignment, int mostProbes) {
-    Block hole = indexOf(tier).find(roomFor(size, alignment), mostProbes);
+  /**
+   * Takes the best fit, whether or not it has memory behind it.
+   *
+   * @param isThorough whether to search on if the first few holes of the size's class are too small
+   */
+  synchronized @Nullable Block take(Tier tier, long size, long alignment, boolean isThorough) {
+    long room = roomFor(size, alignment);
+    Block hole = isThorough ? indexOf(tier).findAny(room) : indexOf(tier).find(room, QUICK);
     return hole == null ? null : carve(hole, alignedOffset(hole, alignment), size);
   }
 
@@ -102,9 +124,18 @@ final class Heap {
   /** Adds a chunk, and returns its one hole. */
   synchronized Entry add(Backing backing, Tier tier) {
     backing.tier = tier;
-    backing.index = indexOf(tier);
     backings.add(backing);
-    return Entry.of(indexOf(tier).add(backing));
+    Block whole;
+    try {
+      whole = indexOf(tier).add(backing);
+    } catch (OutOfMemoryError noNode) {
+      backings.removeLast();
+      throw noNode;
+    }
+    backing.index = indexOf(tier);
+    tierBytes[tier.ordinal()] += backing.size;
+    hasEmptyChunk[tier.ordinal()] = true;
+    return Entry.of(whole);
   }
 
   /**
@@ -134,8 +165,15 @@ final class Heap {
 
   /** Frees a block that is on no chain. */
   synchronized void free(Block block) {
+    freeOne(block);
+  }
+
+  private void freeOne(Block block) {
     addUsed(-block.size);
-    indexOf(block.backing.tier).free(block);
+    Backing backing = block.backing;
+    if (indexOf(backing.tier).free(block).size == backing.size) {
+      hasEmptyChunk[backing.tier.ordinal()] = true;
+    }
   }
 
   /** Frees blocks that are chained through {@code nextFree}. */
@@ -143,8 +181,7 @@ final class Heap {
     Block block = chain;
     while (block != null) {
       Block next = block.nextFree;
-      addUsed(-block.size);
-      indexOf(block.backing.tier).free(block);
+      freeOne(block);
       block = next;
     }
   }
@@ -205,23 +242,30 @@ final class Heap {
   }
 
   /**
-   * Takes out a tier's chunks that are all free, until they add up to the bytes wanted, for the
-   * caller to release. A range that has more than that stays, to be decommitted in part.
+   * Takes out one of a tier's chunks that is all free, for the caller to release. A range that has
+   * more than the bytes wanted stays, to be decommitted in part.
    *
-   * @param mayOvershoot whether a chunk may go that is larger than what is still wanted
+   * @param mayOvershoot whether a chunk may go that is larger than what is wanted
    */
-  synchronized List<Backing> removeEmpty(Tier tier, long wantedBytes, boolean mayOvershoot) {
-    List<Backing> empty = new ArrayList<>();
-    for (Backing backing : chunksOf(tier)) {
-      long bytes = backing.heldBytes();
-      boolean fits = bytes <= wantedBytes || (mayOvershoot && backing.commits == null);
-      if (wantedBytes > 0 && fits && indexOf(tier).removeIfEmpty(backing)) {
-        backings.remove(backing);
-        empty.add(backing);
-        wantedBytes -= bytes;
+  synchronized @Nullable Backing removeEmpty(Tier tier, long wantedBytes, boolean mayOvershoot) {
+    if (wantedBytes <= 0 || !hasEmptyChunk[tier.ordinal()]) {
+      return null;
+    }
+    boolean isAnyLeft = false;
+    for (Backing backing : backings) {
+      if (backing.tier == tier && requireNonNull(backing.lowest).size == backing.size) {
+        boolean fits =
+            backing.heldBytes() <= wantedBytes || (mayOvershoot && backing.commits == null);
+        if (fits && indexOf(tier).removeIfEmpty(backing)) {
+          backings.remove(backing);
+          tierBytes[tier.ordinal()] -= backing.size;
+          return backing;
+        }
+        isAnyLeft |= backing.lowest.freeIn == backing.index;
       }
     }
-    return empty;
+    hasEmptyChunk[tier.ordinal()] = isAnyLeft;
+    return null;
   }
 
   /**
@@ -230,19 +274,28 @@ final class Heap {
    * decommitted them, or marked them again.
    *
    * @param unit a multiple of the granule; smaller pieces stay
+   * @param taken gets the granules
+   * @return whether it has stopped at the end of a slice, so that another call may find more
    */
-  synchronized List<Idle> removeIdle(long wantedBytes, long unit) {
-    List<Idle> taken = new ArrayList<>();
+  synchronized boolean removeIdle(long wantedBytes, long unit, List<Idle> taken) {
     long[] wanted = {wantedBytes};
+    int[] trimmed = {0};
+    BooleanSupplier goesOn = () -> wanted[0] > 0 && Math.max(trimmed[0], 4 * taken.size()) < SLICE;
     for (FreeIndex index : List.of(large, small)) {
-      index.visitLargest(
+      index.visitUntrimmed(
           unit,
           hole -> {
-            wanted[0] -= removeIdle(hole, wanted[0], unit, taken);
-            return wanted[0] > 0;
+            if (goesOn.getAsBoolean()) {
+              wanted[0] -= removeIdle(hole, wanted[0], unit, taken);
+              CommitMap commits = hole.backing.commits;
+              if (commits == null || commits.committedWithin(hole.offset, hole.end()).isEmpty()) {
+                trimmed[0] += index.markTrimmed(hole) ? 1 : 0;
+              }
+            }
+            return goesOn.getAsBoolean();
           });
     }
-    return taken;
+    return wanted[0] > 0 && !goesOn.getAsBoolean();
   }
 
   private static long removeIdle(Block hole, long wantedBytes, long unit, List<Idle> taken) {
@@ -256,13 +309,29 @@ final class Heap {
       long top = alignDown(run.to(), step);
       long bytes = alignUp(Math.min(wantedBytes - removed, top - alignUp(run.from(), step)), step);
       if (bytes > 0) {
-        CommitMap.Run idle = new CommitMap.Run(top - bytes, top);
-        commits.remove(idle);
-        taken.add(new Idle(hole.backing, commits, idle));
+        taken.add(new Idle(hole, hole.backing, commits, new CommitMap.Run(top - bytes, top)));
+        try {
+          commits.remove(taken.getLast().run);
+        } catch (OutOfMemoryError e) {
+          taken.removeLast();
+          throw e;
+        }
         removed += bytes;
       }
     }
     return removed;
+  }
+
+  /** Has later trims look at a hole again. */
+  synchronized void markUntrimmed(Block hole) {
+    indexOf(hole.backing.tier).markUntrimmed(hole);
+  }
+
+  /** Does so for the holes above a block that start below an offset. */
+  synchronized void markUntrimmedAbove(Block block, long end) {
+    for (Block next = block.above; next != null && next.offset < end; next = next.above) {
+      markUntrimmed(next);
+    }
   }
 
   synchronized List<CommitMap.Run> missingFor(CommitMap commits, long from, long to) {
@@ -275,24 +344,101 @@ final class Heap {
 
   /** Returns the size of a tier's chunks. */
   synchronized long bytesOf(Tier tier) {
-    return chunksOf(tier).stream().mapToLong(backing -> backing.size).sum();
+    return tierBytes[tier.ordinal()];
   }
 
-  private List<Backing> chunksOf(Tier tier) {
+  private synchronized List<Backing> chunksOf(Tier tier) {
     return backings.stream().filter(backing -> backing.tier == tier).toList();
   }
 
-  /** Returns the blocks of each of a tier's chunks, in address order. */
-  synchronized List<List<Entry>> layout(Tier tier) {
+  /** Returns the blocks of each of a tier's chunks, as {@link #walk} finds them. */
+  List<List<Entry>> layout(Tier tier) {
     List<List<Entry>> chunks = new ArrayList<>();
     for (Backing backing : chunksOf(tier)) {
       List<Entry> entries = new ArrayList<>();
-      for (Block block = backing.lowest; block != null; block = block.above) {
-        entries.add(Entry.of(block));
-      }
+      walk(backing, entries::add);
       chunks.add(entries);
     }
     return chunks;
+  }
+
+  /** Visits every block, free ones too, as {@link #walk} does. */
+  void forEachEntry(Consumer<Entry> visitor) {
+    for (Tier tier : Tier.values()) {
+      chunksOf(tier).forEach(backing -> walk(backing, visitor));
+    }
+  }
+
+  void forEachBlock(Consumer<Block> visitor) {
+    forEachEntry(entry -> visitor.accept(entry.block));
+  }
+
+  /**
+   * Visits a chunk's blocks in address order, with no lock held. One that stays in place meanwhile
+   * is visited once; others may be missed.
+   */
+  private void walk(Backing backing, Consumer<Entry> visitor) {
+    List<Entry> slice = List.of();
+    for (long at = 0; at < backing.size; ) {
+      slice = sliceAfter(slice, backing, at);
+      for (Entry entry : slice) {
+        if (entry.offset >= at) {
+          visitor.accept(entry);
+        }
+        at = Math.max(at, entry.offset + entry.size);
+      }
+    }
+  }
+
+  /** Goes on from the last block of a slice that is still in the chunk, at or below an offset. */
+  private synchronized List<Entry> sliceAfter(List<Entry> previous, Backing backing, long offset) {
+    Block block = backing.lowest;
+    for (Entry entry : previous.reversed()) {
+      if (entry.block.backing == backing && entry.block.offset <= offset && isLinked(entry.block)) {
+        block = entry.block;
+        break;
+      }
+    }
+    List<Entry> slice = new ArrayList<>();
+    for (; block != null && slice.size() < SLICE; block = block.above) {
+      slice.add(Entry.of(block));
+    }
+    return slice;
+  }
+
+  private static boolean isLinked(Block block) {
+    return block.below == null ? block.backing.lowest == block : block.below.above == block;
+  }
+
+  /**
+   * Widens a range of addresses that overlaps a block, in whole pages, until it holds all of each
+   * leased block that it touches. Returns null if there are too many blocks to look at.
+   */
+  synchronized CommitMap.@Nullable Run widenOverLeases(
+      Block block, CommitMap.Run pages, long page) {
+    if (!isLinked(block)) {
+      return null;
+    }
+    long base = requireNonNull(block.backing.memory).address();
+    long from = pages.from();
+    long to = pages.to();
+    int left = 4 * SLICE;
+    for (Block next = block;
+        next != null && base + next.end() > from && left-- > 0;
+        next = next.below) {
+      from = next.isLeased() ? Math.min(from, alignDown(base + next.offset, page)) : from;
+    }
+    for (Block next = block;
+        next != null && base + next.offset < to && left-- > 0;
+        next = next.above) {
+      to = next.isLeased() ? Math.max(to, alignUp(base + next.end(), page)) : to;
+    }
+    return left < 0 ? null : new CommitMap.Run(from, to);
+  }
+
+  /** Returns about how many blocks there are, free or not. */
+  synchronized long blockCount() {
+    return small.blockCount() + large.blockCount();
   }
 
   /** Returns the free block just below another, if there is one. */
@@ -326,15 +472,6 @@ final class Heap {
     long peak = recentPeakBytes;
     recentPeakBytes = usedBytes.getPlain();
     return peak;
-  }
-
-  /** Visits every block, free ones too, under the lock. */
-  synchronized void forEachBlock(Consumer<Block> visitor) {
-    for (Backing backing : backings) {
-      for (Block block = backing.lowest; block != null; block = block.above) {
-        visitor.accept(block);
-      }
-    }
   }
 
   /**

@@ -9,6 +9,7 @@ import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -35,8 +36,17 @@ final class Ladder {
   /** The device's count of leaks after the last climb whose collection found none. */
   private volatile long leaksAtVainCollection;
 
+  /**
+   * An earlier collection says little about the first refusal under a limit, so it gets its own.
+   */
+  private final AtomicBoolean isFirstRefusal = new AtomicBoolean(true);
+
   Ladder(Allocator allocator) {
     this.allocator = allocator;
+  }
+
+  void noteNewLimit() {
+    isFirstRefusal.set(true);
   }
 
   /** One leak long ago must not put a full collection before every spill from then on. */
@@ -70,7 +80,13 @@ final class Ladder {
   <T> T climb(long bytes, Reach reach, OutOfPoolMemoryException refusal, Supplier<T> attempt) {
     Climb<T> climb = new Climb<>(bytes, refusal, attempt);
     if (bytes <= allocator.reservoir.limitBytes()) {
-      climb.run(reach);
+      try {
+        climb.run(reach);
+      } catch (OutOfMemoryError e) {
+        if (climb.result == null) { // Or that memory would be lost.
+          throw e;
+        }
+      }
     }
     if (climb.result != null) {
       return climb.result;
@@ -81,7 +97,11 @@ final class Ladder {
         : reach == Reach.QUIET
             ? climb.briefFailure()
             : Diagnoses.ofLadder(
-                allocator, bytes, climb.refusal, List.copyOf(climb.tried), climb.couldCollect);
+                allocator,
+                bytes,
+                climb.refusal,
+                List.copyOf(climb.tried),
+                !SafetyNet.isCollectionIgnored());
   }
 
   private final class Climb<T> {
@@ -91,7 +111,6 @@ final class Ladder {
     private final Set<String> tried = new LinkedHashSet<>();
     private OutOfPoolMemoryException refusal;
     private @Nullable T result;
-    private boolean couldCollect = true;
     private long spilledSinceCompaction;
     private int evictions;
 
@@ -107,22 +126,27 @@ final class Ladder {
         succeeds();
         return;
       }
-      step(this::settle);
       if (reach == Reach.QUIET) {
+        // No wait for a capture: the caller may hold a turn that the capture needs.
+        step(this::settle);
         step(() -> spill(false));
         return;
       }
+      awaitCaptures();
+      step(this::settle);
       boolean collectsEarly = isCollectionPromising();
       step(this::askReclaimers);
       if (collectsEarly) {
         step(this::collect);
       }
-      step(this::compact);
+      if (!allocator.spiller.candidates.isEmpty()) {
+        step(this::compactToSpareSpills);
+      }
       // Other threads may bring blocks back as fast as they go, or hold them still for a moment.
       for (int round = 0, before = -1; round < MOST_ROUNDS && evictions > before; round++) {
         before = evictions;
         step(() -> spill(true));
-        step(this::repack);
+        step(this::defragment);
       }
       if (!collectsEarly) {
         step(this::collect);
@@ -157,11 +181,19 @@ final class Ladder {
       return allocator.usedBytes() + bytes - allocator.reservoir.limitBytes();
     }
 
+    private void awaitCaptures() {
+      CaptureGate gate = allocator.device.gate;
+      long first = CaptureGate.MAX_WAIT_NANOS / 10;
+      if (!gate.awaitOpen(first)) {
+        SafetyNet.collectIfDue(); // The capture may have been dropped.
+        gate.awaitOpen(CaptureGate.MAX_WAIT_NANOS - first);
+      }
+    }
+
     private void settle() {
-      allocator.releaseGate().awaitOpen();
       allocator.settle();
       tried.add(
-          allocator.releaseGate().isShut()
+          allocator.device.gate.isShut()
               ? "pending blocks, though a capture bars giving memory back"
               : "pending blocks and idle memory");
     }
@@ -174,16 +206,19 @@ final class Ladder {
       allocator.settle();
     }
 
-    private void compact() {
-      if (shortfall() <= 0) {
+    private void compactToSpareSpills() {
+      if (shortfall() <= 0 && allocator.compactor.isWorthwhile()) {
         tried.add("compaction");
         allocator.compactor.compact(budget);
       }
     }
 
-    private void repack() {
+    private void defragment() {
       if (shortfall() <= 0) {
-        allocator.compactor.repack(budget, this::succeeds);
+        tried.add("compaction");
+        // What a driver refuses can change while the blocks stay as they are.
+        allocator.compactor.defragment(
+            budget, refusal instanceof Reservoir.OverLimit, this::succeeds);
       }
     }
 
@@ -196,27 +231,32 @@ final class Ladder {
               tried.add("spilling");
             }
             // Holes that add up to twice the request are better joined than added to.
-            if (!succeeds() && spilledSinceCompaction >= bytes && shortfall() <= -bytes) {
+            if (!succeeds()
+                && spilledSinceCompaction >= bytes
+                && shortfall() <= -bytes
+                && allocator.compactor.isWorthwhile()) {
               spilledSinceCompaction = 0;
-              compact();
+              compactToSpareSpills();
               return succeeds();
             }
             return result != null;
           },
           waitsForPins);
-      if (result == null && spilledSinceCompaction > 0) {
-        compact();
-      }
     }
 
     private void collect() {
-      for (int round = 0; round < MOST_ROUNDS; round++) {
+      for (int round = 0; round < MOST_ROUNDS && SafetyNet.watchesAny(); round++) {
         long leaks = allocator.leaks.get();
-        couldCollect = SafetyNet.collect();
+        if (round > 0 || leaks > leaksAtVainCollection || isFirstRefusal.getAndSet(false)) {
+          SafetyNet.collect();
+        } else if (!SafetyNet.collectIfDue() && !SafetyNet.isCollectionIgnored()) {
+          tried.add("garbage collection, a moment ago");
+          return;
+        }
         tried.add(
-            couldCollect
-                ? "garbage collection"
-                : "garbage collection, which cannot find buffers dropped without close, because -XX:+DisableExplicitGC or the collector ignores System.gc()");
+            SafetyNet.isCollectionIgnored()
+                ? "garbage collection, which cannot find buffers dropped without close, because -XX:+DisableExplicitGC or the collector ignores System.gc()"
+                : "garbage collection");
         if (allocator.leaks.get() == leaks) {
           if (round == 0) {
             leaksAtVainCollection = leaks;
@@ -227,7 +267,7 @@ final class Ladder {
         if (succeeds()) {
           return;
         }
-        compact();
+        defragment();
         if (succeeds()) {
           return;
         }

@@ -53,13 +53,14 @@ final class Ledger {
     return List.copyOf(unfinished.keySet());
   }
 
-  /** Counts an operation as unfinished, and returns whether it is new here. */
-  boolean admit(Operation operation, Set<Operation> waitedFor) {
-    if (unfinished.putIfAbsent(operation, false) != null) {
-      return false;
-    }
+  boolean isUnfinished(Operation operation) {
+    return unfinished.containsKey(operation);
+  }
+
+  /** Counts a new operation as unfinished. */
+  void admit(Operation operation, Set<Operation> waitedFor) {
+    unfinished.put(operation, false);
     waitedFor.forEach(earlier -> unfinished.replace(earlier, true));
-    return true;
   }
 
   /** Returns the point on a caller's queue that is after all unfinished work, if there is one. */
@@ -143,8 +144,9 @@ final class Ledger {
   void recordWrite(long from, long to, Operation writer) {
     splitAt(from);
     splitAt(to);
-    ranges.subMap(from, to).clear();
+    // Here and below, additions come first, so that a full heap loses no entry.
     ranges.put(from, new Range(to, writer, null));
+    ranges.subMap(from, false, to, false).clear();
     entriesUntilSweep--;
     sweepIfDue();
   }
@@ -180,8 +182,9 @@ final class Ledger {
     Map.Entry<Long, Range> below = ranges.lowerEntry(at);
     if (below != null && below.getValue().end > at) {
       Range range = below.getValue();
-      ranges.put(below.getKey(), new Range(at, range.writer, range.readers));
+      Range lower = new Range(at, range.writer, range.readers);
       ranges.put(at, range);
+      ranges.put(below.getKey(), lower);
     }
   }
 

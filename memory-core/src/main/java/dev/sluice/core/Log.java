@@ -5,10 +5,14 @@ final class Log {
   private Log() {}
 
   static void warn(String message, Throwable cause) {
-    System.getLogger("dev.sluice").log(System.Logger.Level.WARNING, message, cause);
+    Callbacks.run(() -> logger().log(System.Logger.Level.WARNING, message, cause));
   }
 
   static void warn(String message) {
-    System.getLogger("dev.sluice").log(System.Logger.Level.WARNING, message);
+    Callbacks.run(() -> logger().log(System.Logger.Level.WARNING, message));
+  }
+
+  private static System.Logger logger() {
+    return System.getLogger("dev.sluice");
   }
 }

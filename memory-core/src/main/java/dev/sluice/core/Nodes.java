@@ -49,6 +49,10 @@ final class Nodes {
     }
   }
 
+  long inUse() {
+    return inUse;
+  }
+
   /** Notes that a node has gone with its chunk. */
   void forgetOne() {
     inUse--;

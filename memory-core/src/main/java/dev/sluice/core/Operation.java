@@ -7,10 +7,13 @@ import dev.sluice.Fence;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Queue;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.Executor;
+import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
@@ -21,15 +24,30 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>It takes no thread while it waits. A conflict that runs on the same device only has to be
  * submitted, since the device can wait for its fence; any other has to end.
+ *
+ * <p>Once it is in a ledger, others wait for it, so it ends even if the Java heap is full: a step
+ * that allocates either makes it fail or is repeated.
  */
 class Operation implements Fence {
-  private static final String INPUT_FAILED = "the work that wrote these bytes failed: ";
+  private static final Retry<Operation> DISPATCH = new Retry<>(Operation::dispatch);
+  private static final Retry<Operation> LEAVE = new Retry<>(Operation::leave);
+  private static final Retry<Runnable> NOTIFY = new Retry<>(Runnable::run);
+
+  /** An executor that throws may still have queued its task, so each stage is claimed once. */
+  private enum Stage {
+    WAITING,
+    LAUNCHED,
+    WATCHED
+  }
 
   /** The queue that is expected to run this, if one is. */
   final @Nullable DeviceQueue queue;
 
   /** The ledgers that this is entered in; null once it has left them. Guarded by Ordering. */
   @Nullable List<Ledger> ledgers = new ArrayList<>(2);
+
+  /** Set by Ordering, before this enters a ledger. */
+  volatile Ordering.Conflicts conflicts = Ordering.Conflicts.NONE;
 
   private final AtomicInteger blockers = new AtomicInteger(1);
 
@@ -39,15 +57,20 @@ class Operation implements Fence {
   /** Opens last of all, so that whoever awaits this finds its blocks released. */
   private final CountDownLatch done = new CountDownLatch(1);
 
-  // Guarded by this object's monitor.
-  private final List<Runnable> onSubmission = new ArrayList<>();
-  private final List<Runnable> onEnd = new ArrayList<>();
+  // Added to under this object's monitor.
+  private final Queue<Runnable> onSubmission = new ConcurrentLinkedQueue<>();
+  private final Queue<Runnable> onEnd = new ConcurrentLinkedQueue<>();
 
-  private volatile Ordering.Conflicts conflicts = Ordering.Conflicts.NONE;
+  private Stage stage = Stage.WAITING;
+  private @Nullable Runnable launcher;
   private volatile @Nullable Submission submission;
   private volatile @Nullable Throwable failure;
   private volatile boolean hasEnded;
   private volatile boolean isFailureReported;
+  private volatile boolean isFailureInherited;
+
+  /** The last of the release actions that the end has handed to {@link Callbacks}, or 0. */
+  private volatile long lastCallback;
 
   Operation(@Nullable DeviceQueue queue) {
     this.queue = queue;
@@ -74,21 +97,41 @@ class Operation implements Fence {
       end(null);
       return;
     }
-    Ordering.Conflicts found =
-        Ordering.begin(this, uses, fences == null ? null : Ordering.instead(fences, uses));
-    conflicts = found;
-    Runnable launch = () -> launch(work);
-    for (Operation earlier : found.all()) {
-      blockers.incrementAndGet();
-      earlier.then(earlier.sharesDeviceWith(queue), () -> unblock(Workers.SHARED, launch));
+    try {
+      Ordering.begin(this, uses, fences == null ? null : Ordering.instead(fences, uses));
+      launcher = () -> launch(work);
+      Ordering.Conflicts found = conflicts;
+      for (Operation earlier : found.all()) {
+        boolean deviceCanWait =
+            earlier.sharesDeviceWith(queue)
+                && !(found.inputs().contains(earlier) && work.mayReadWhenSubmitted());
+        blockers.incrementAndGet();
+        earlier.then(deviceCanWait, this::unblock);
+      }
+      if (blockers.decrementAndGet() == 0) {
+        if (work.isQuickToSubmit()) {
+          launch(work);
+        } else {
+          dispatch();
+        }
+      }
+    } catch (RuntimeException | Error e) {
+      if (claim(Stage.LAUNCHED)) {
+        isFailureReported = true;
+        end(e);
+        throw e;
+      }
     }
-    unblock(work.isQuickToSubmit() ? Runnable::run : Workers.SHARED, launch);
   }
 
   /** Follows work that a device already has, and that has waited for these conflicts. */
   final void follow(Submission work, List<Ordering.Use> uses, Ordering.Conflicts waitedFor) {
-    conflicts = waitedFor;
-    Ordering.begin(this, uses, waitedFor);
+    try {
+      Ordering.begin(this, uses, waitedFor);
+    } catch (RuntimeException | Error e) {
+      watch(work); // Nothing else keeps its memory from being reused.
+      throw e;
+    }
     handToWatcher(work);
   }
 
@@ -107,23 +150,42 @@ class Operation implements Fence {
     action.run();
   }
 
-  private void unblock(Executor executor, Runnable launch) {
+  private synchronized boolean claim(Stage next) {
+    boolean isFirst = stage.compareTo(next) < 0;
+    stage = isFirst ? next : stage;
+    return isFirst;
+  }
+
+  private void unblock() {
     if (blockers.decrementAndGet() == 0) {
       try {
-        executor.execute(launch);
+        DISPATCH.run(this);
       } catch (OutOfMemoryError noThread) {
-        end(noThread);
+        if (claim(Stage.LAUNCHED)) {
+          end(noThread);
+        }
       }
     }
   }
 
+  private void dispatch() {
+    Runnable task = launcher;
+    if (task != null) {
+      Workers.SHARED.execute(task);
+    }
+  }
+
   private void launch(Work work) {
+    if (!claim(Stage.LAUNCHED)) {
+      return;
+    }
     Submission onDevice;
     try {
-      Failures.rethrow(failureOfReading(conflicts.inputs()));
+      checkInputs();
       onDevice = work.submit(unfinishedSubmissions(conflicts.all()));
       if (onDevice == null) {
         awaitConflicts();
+        checkInputs();
         work.runHere();
       }
     } catch (RuntimeException | Error e) {
@@ -163,9 +225,13 @@ class Operation implements Fence {
   }
 
   private void watch(Submission work) {
+    if (!claim(Stage.WATCHED)) {
+      return;
+    }
     try {
       work.close();
       awaitConflicts();
+      checkInputs();
     } catch (RuntimeException | Error e) {
       end(e);
       return;
@@ -174,24 +240,25 @@ class Operation implements Fence {
   }
 
   private void awaitConflicts() {
-    conflicts.all().forEach(Operation::awaitEnd);
-    Failures.rethrow(failureOfReading(conflicts.inputs()));
+    if (!conflicts.all().isEmpty()) {
+      conflicts.all().forEach(Operation::awaitEnd);
+    }
+  }
+
+  private void checkInputs() {
+    Throwable inherited = failureOfReading(conflicts.inputs());
+    isFailureInherited = inherited != null;
+    Failures.rethrow(inherited);
   }
 
   final void end(@Nullable Throwable cause) {
-    if (cause != null) {
-      // This took its conflicts' place in the ledgers, so it cannot end while a device runs them.
-      conflicts.all().forEach(Operation::awaitEnd);
-    }
-    conflicts = Ordering.Conflicts.NONE;
     failure = cause;
-    synchronized (this) {
-      hasEnded = true;
-    }
+    launcher = null;
+    long earlierCallback = Callbacks.last();
     try {
-      Ordering.end(this, cause != null);
-      afterEnd(cause != null);
+      LEAVE.run(this);
     } finally {
+      lastCallback = Callbacks.last() == earlierCallback ? 0 : Callbacks.last();
       submitted.countDown();
       done.countDown();
       runAll(onSubmission);
@@ -199,16 +266,29 @@ class Operation implements Fence {
     }
   }
 
-  /** Runs when this has left its ledgers, before anyone who waits for it goes on. */
+  private void leave() {
+    if (failure != null) {
+      // This took its conflicts' place in the ledgers, so it cannot end while a device runs them.
+      awaitConflicts();
+    }
+    conflicts = Ordering.Conflicts.NONE;
+    synchronized (this) {
+      hasEnded = true;
+    }
+    Ordering.end(this, failure != null);
+    afterEnd(failure != null);
+  }
+
+  /**
+   * Runs when this has left its ledgers, before anyone who waits for it goes on. It is repeated if
+   * the Java heap is full.
+   */
   void afterEnd(boolean hasFailed) {}
 
-  private void runAll(List<Runnable> waiting) {
-    List<Runnable> actions;
-    synchronized (this) {
-      actions = List.copyOf(waiting);
-      waiting.clear();
+  private static void runAll(Queue<Runnable> waiting) {
+    for (Runnable action = waiting.poll(); action != null; action = waiting.poll()) {
+      action.run();
     }
-    actions.forEach(Runnable::run);
   }
 
   /** Returns what a reader of these operations' results has to throw, if one has failed. */
@@ -217,8 +297,9 @@ class Operation implements Fence {
       Throwable failure = writer.failure;
       if (failure != null) {
         // Along a chain of transfers, the first failure is wrapped once.
-        boolean isInherited = String.valueOf(failure.getMessage()).startsWith(INPUT_FAILED);
-        return isInherited ? failure : new DeviceException(INPUT_FAILED + failure, failure);
+        return writer.isFailureInherited
+            ? failure
+            : new DeviceException("the work that wrote these bytes failed: " + failure, failure);
       }
     }
     return null;
@@ -244,6 +325,9 @@ class Operation implements Fence {
   @Override
   public final void await() {
     awaitEnd();
+    if (lastCallback > 0) {
+      Callbacks.awaitUnlessBlocked(lastCallback);
+    }
     isFailureReported = true;
     Failures.rethrow(failure);
   }
@@ -262,11 +346,25 @@ class Operation implements Fence {
     return done.getCount() == 0;
   }
 
+  /** Nobody may ever look at the future, so a failure does not count as reported by it. */
   @Override
   public final CompletableFuture<Void> toFuture() {
-    CompletableFuture<Operation> ended = new CompletableFuture<>();
-    then(false, () -> ended.complete(this));
+    CompletableFuture<Void> future = new CompletableFuture<>();
+    Runnable complete =
+        () -> {
+          awaitEnd();
+          Callbacks.awaitUnlessBlocked(lastCallback);
+          Throwable cause = failure;
+          if (cause == null) {
+            future.complete(null);
+          } else {
+            future.completeExceptionally(new CompletionException(cause));
+          }
+        };
     // The caller's callbacks must not run on a thread that other transfers need.
-    return ended.thenRunAsync(this::await);
+    Runnable task = () -> NOTIFY.run(complete);
+    Runnable handOver = () -> ForkJoinPool.commonPool().execute(task);
+    then(false, () -> NOTIFY.run(handOver));
+    return future;
   }
 }

@@ -2,7 +2,6 @@ package dev.sluice.core;
 
 import static java.util.Objects.requireNonNull;
 
-import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -102,12 +101,12 @@ final class Ordering {
     return new Conflicts(fences, all);
   }
 
-  /** Enters an operation, which waits for the conflicts given or else for those returned. */
-  static Conflicts begin(Operation operation, List<Use> uses, @Nullable Conflicts given) {
+  /** Enters an operation, which waits for the conflicts given or else for those found. */
+  static void begin(Operation operation, List<Use> uses, @Nullable Conflicts given) {
     synchronized (LOCK) {
       Conflicts conflicts = given != null ? given : conflictsOf(uses);
+      operation.conflicts = conflicts;
       uses.forEach(use -> enter(operation, use, conflicts.all));
-      return conflicts;
     }
   }
 
@@ -122,13 +121,15 @@ final class Ordering {
   }
 
   private static void enter(Operation operation, Use use, Set<Operation> waitedFor) {
-    Ledger ledger = use.block.ledger();
-    if (ledger == null) {
-      ledger = new Ledger(use.block);
-      use.block.setLedger(ledger);
-    }
-    if (ledger.admit(operation, waitedFor)) {
+    Ledger known = use.block.ledger();
+    Ledger ledger = known != null ? known : new Ledger(use.block);
+    if (!ledger.isUnfinished(operation)) {
+      // First, so that the operation leaves this ledger whatever fails below.
       requireNonNull(operation.ledgers).add(ledger);
+      if (known == null) {
+        use.block.setLedger(ledger);
+      }
+      ledger.admit(operation, waitedFor);
     }
     if (use.mode == Mode.READ || use.mode == Mode.BORROW) {
       ledger.recordRead(use.from, use.to, operation, use.mode == Mode.BORROW);
@@ -137,26 +138,35 @@ final class Ordering {
     }
   }
 
-  /** Takes an operation out of its ledgers, and releases the blocks that waited only for it. */
+  /**
+   * Takes an operation out of its ledgers, and releases the blocks that waited only for it. If this
+   * throws, another call goes on where it stopped.
+   */
   static void end(Operation operation, boolean hasFailed) {
-    List<Runnable> releases = new ArrayList<>();
+    for (Runnable release; (release = leaveUntilRelease(operation, hasFailed)) != null; ) {
+      release.run();
+    }
+  }
+
+  private static @Nullable Runnable leaveUntilRelease(Operation operation, boolean hasFailed) {
     synchronized (LOCK) {
-      for (Ledger ledger : requireNonNull(operation.ledgers)) {
+      List<Ledger> ledgers = operation.ledgers;
+      while (ledgers != null && !ledgers.isEmpty()) {
+        Ledger ledger = ledgers.removeLast();
         ledger.end(operation, hasFailed);
         Block block = ledger.block;
         if (block.ledger() != ledger) {
           continue; // The block went on in queue order.
         }
-        if (ledger.isBusy() || ledger.whenIdle == null) {
-          forgetIfBlank(block, ledger);
-        } else {
+        if (!ledger.isBusy() && ledger.whenIdle != null) {
           block.setLedger(null);
-          releases.add(ledger.whenIdle);
+          return ledger.whenIdle;
         }
+        forgetIfBlank(block, ledger);
       }
       operation.ledgers = null;
+      return null;
     }
-    releases.forEach(Runnable::run);
   }
 
   private static void forgetIfBlank(Block block, Ledger ledger) {

@@ -75,9 +75,32 @@ final class Owners {
     }
   }
 
+  /** Sets how many bytes of a block the scopes that own it count as spilled. */
+  static void countSpilled(Spill spill, long bytes) {
+    synchronized (spill.block) {
+      Owners owners = of(spill.block);
+      long change = bytes - spill.bytesInScopes;
+      if (owners != null) {
+        owners.withChildren.forEach((account, _) -> account.spilledBytes.addAndGet(change));
+      }
+      spill.bytesInScopes = bytes;
+    }
+  }
+
+  /** Counts a spilled block in or out of a scope and its parents, up to one that still has it. */
+  private static void countSpilled(Account account, Block block, int sign) {
+    Spill spill = block.spill();
+    for (Account above = account;
+        spill != null && above != null && !include(above, block);
+        above = above.parent) {
+      above.spilledBytes.addAndGet(sign * spill.bytesInScopes);
+    }
+  }
+
   /** Adds a handle on a held block, and returns whether it is the scope's first. */
   static boolean add(Account account, Owners sole, Block block) {
     synchronized (block) {
+      countSpilled(account, block, 1);
       Owners before = of(block);
       if (before == null) {
         block.setOwners(sole);
@@ -94,12 +117,12 @@ final class Owners {
   static boolean remove(Account account, Block block, int handles) {
     synchronized (block) {
       Owners owners = requireNonNull(of(block));
-      if (owners.isShared) {
-        block.setOwners(null);
-        return true;
-      }
-      int left = owners.count(account, requireNonNull(owners.stakes.get(account)).sole, -handles);
-      block.setOwners(owners.simplest());
+      int left =
+          owners.isShared
+              ? 0
+              : owners.count(account, requireNonNull(owners.stakes.get(account)).sole, -handles);
+      block.setOwners(owners.isShared ? null : owners.simplest());
+      countSpilled(account, block, -1);
       return left == 0;
     }
   }

@@ -1,8 +1,8 @@
 package dev.sluice.core;
 
-import java.util.concurrent.Phaser;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
 
 /** A large job cut into pieces, which several lanes take in turn. Thread-safe. */
@@ -15,6 +15,10 @@ final class Pieces {
   private final boolean backwards;
   private final AtomicLong taken = new AtomicLong();
   private final AtomicReference<@Nullable Throwable> failure = new AtomicReference<>();
+
+  // Guarded by this object's monitor.
+  private int helpers;
+  private boolean isOver;
 
   Pieces(long bytes, long pieceBytes, boolean backwards) {
     this.bytes = bytes;
@@ -60,18 +64,12 @@ final class Pieces {
       lane.run();
       return;
     }
-    Phaser running =
-        new Phaser(1) {
-          @Override
-          protected boolean onAdvance(int phase, int parties) {
-            return true;
-          }
-        };
+    BooleanSupplier isQuiet = () -> helpers == 0;
     Runnable helper =
         () -> {
-          if (running.register() >= 0) {
+          if (join()) {
             attempt(lane);
-            running.arrive();
+            leave();
           }
         };
     attempt(
@@ -81,8 +79,22 @@ final class Pieces {
           }
           lane.run();
         });
-    running.arriveAndAwaitAdvance();
+    // This allocates nothing: the caller must not leave while a helper uses its memory.
+    synchronized (this) {
+      isOver = true;
+      Waits.awaitOn(this, isQuiet, Long.MAX_VALUE);
+    }
     Failures.rethrow(failure.get());
+  }
+
+  private synchronized boolean join() {
+    helpers += isOver ? 0 : 1;
+    return !isOver;
+  }
+
+  private synchronized void leave() {
+    helpers--;
+    notifyAll();
   }
 
   private void attempt(Runnable lane) {

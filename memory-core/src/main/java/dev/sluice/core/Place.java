@@ -4,11 +4,16 @@ import static java.util.Objects.requireNonNull;
 
 import dev.sluice.spi.FileChunk;
 import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
 
-/** Where some bytes start. It holds only while their block is pinned or has a ledger. */
-record Place(Backing backing, long offset) {
+/**
+ * Where some bytes start. It holds only while their block is pinned or has a ledger.
+ *
+ * @param block null in a staging slot
+ */
+record Place(Backing backing, long offset, @Nullable Block block) {
   Place plus(long bytes) {
-    return new Place(backing, offset + bytes);
+    return new Place(backing, offset + bytes, block);
   }
 
   /** Returns bytes that the CPU may copy at will. */

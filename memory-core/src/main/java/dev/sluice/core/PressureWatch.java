@@ -98,9 +98,9 @@ final class PressureWatch {
   boolean askReclaimers(long bytes) {
     if (!RECLAIMING.isBound()) {
       for (Reclaimer reclaimer : reclaimers) {
-        guarded(
-            "a reclaimer",
-            () -> ScopedValue.where(RECLAIMING, true).run(() -> reclaimer.reclaim(bytes)));
+        Runnable call =
+            () -> ScopedValue.where(RECLAIMING, true).run(() -> reclaimer.reclaim(bytes));
+        Callbacks.runAndAwait(() -> guarded("a reclaimer", call));
       }
     }
     return !reclaimers.isEmpty();
@@ -114,8 +114,12 @@ final class PressureWatch {
   /** Starts the ticks, which go on for as long as the device holds memory. */
   void wake() {
     if (!isScheduled.get() && isScheduled.compareAndSet(false, true)) {
-      allocator.noteUse();
-      nextTick = CLOCK.schedule(this::onTick, TICK_MILLIS, TimeUnit.MILLISECONDS);
+      try {
+        allocator.noteUse();
+        nextTick = CLOCK.schedule(this::onTick, TICK_MILLIS, TimeUnit.MILLISECONDS);
+      } catch (OutOfMemoryError e) {
+        isScheduled.set(false); // The next growth tries again.
+      }
     }
   }
 
@@ -137,17 +141,24 @@ final class PressureWatch {
   }
 
   private void onTick() {
-    guarded("registering the MXBean", () -> Jmx.register(allocator.device));
-    if (!allocator.device.gate.isShut()) {
+    try {
+      guarded("registering the MXBean", () -> Jmx.register(allocator.device));
       guarded("housekeeping", this::keepHouse);
-    }
-    isScheduled.set(false);
-    if (allocator.reservoir.reserved.get() > 0 || level != Pressure.NORMAL) {
-      wake();
+    } finally {
+      isScheduled.set(false);
+      if (allocator.reservoir.reserved.get() > 0 || level != Pressure.NORMAL) {
+        wake();
+      }
     }
   }
 
   private void keepHouse() {
+    if (allocator.device.gate.isShut()) {
+      if (allocator.device.gate.takeOverdue()) {
+        SafetyNet.collectIfDue(); // The capture may have been dropped.
+      }
+      return;
+    }
     long foreignBytes = allocator.usedBytes() - allocator.heap.usedBytes();
     tick = (tick + 1) % COLD_TICKS;
     tickPeaks[tick] = allocator.heap.takePeak() + foreignBytes;
@@ -208,7 +219,7 @@ final class PressureWatch {
       if (excess > 0) {
         askReclaimers(excess);
       }
-      SafetyNet.collect();
+      SafetyNet.collectIfDue();
       leaksAtLastCollection = allocator.leaks.get();
       carvedAtLastCollection = carved;
     }

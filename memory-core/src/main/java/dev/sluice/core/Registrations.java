@@ -7,11 +7,12 @@ import static dev.sluice.internal.Sizes.alignUp;
 import static java.util.Objects.requireNonNull;
 
 import dev.sluice.DeviceException;
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
+import dev.sluice.core.CommitMap.Run;
 import dev.sluice.internal.Settings;
 import dev.sluice.spi.HostRegistrar;
 import java.lang.foreign.MemorySegment;
-import java.util.ArrayList;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -19,6 +20,8 @@ import java.util.NavigableMap;
 import java.util.Objects;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentSkipListMap;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -29,12 +32,19 @@ import org.jspecify.annotations.Nullable;
  * before any decommit or unmap. A driver also refuses a copy that crosses the edge of a
  * registration. So every copy of host memory is cut into windows here, and the ranges that it
  * leaves pageable are held as windows too, which keeps a registration from appearing under them.
+ *
+ * <p>Other libraries do not cut their copies, so no edge may lie in memory that they can reach.
+ * Wrapped memory is never registered. A new window takes in the whole of each leased block that it
+ * touches, and a new lease drops the windows that would split it. Each side publishes itself before
+ * it looks for the other, so one of them sees the conflict.
  */
 final class Registrations {
   /** Below this, registering costs more than the driver's own staging. */
-  private static final long LEAST_BYTES = 64 * KIB;
+  private static final long MIN_BYTES = 64 * KIB;
 
-  private static final long MOST_WINDOW_BYTES = 256 * MIB;
+  /** How much a window may take in beyond its copy, unless the copy is larger still. */
+  private static final long MAX_EXTRA_BYTES = 256 * MIB;
+
   private static final long PAGE = 4 * KIB;
 
   private static final Map<HostRegistrar, Registrations> ALL = new ConcurrentHashMap<>();
@@ -43,28 +53,27 @@ final class Registrations {
   final class Window {
     final long from;
     final long to;
-    private final @Nullable Runnable unregister;
+    final boolean isRegistered;
+    private @Nullable Runnable unregister;
     private int users;
+
+    /** It takes no new user, and is dropped once the last has gone. */
+    private boolean isRetiring;
 
     /** The driver has refused to let go, and may now hold pages that the host has replaced. */
     private boolean isStuck;
 
-    private Window(long from, long to, @Nullable Runnable unregister) {
-      this.from = from;
-      this.to = to;
-      this.unregister = unregister;
-    }
-
-    boolean isRegistered() {
-      return unregister != null;
+    private Window(Run pages, boolean isRegistered) {
+      this.from = pages.from();
+      this.to = pages.to();
+      this.isRegistered = isRegistered;
     }
 
     void letGo() {
       synchronized (Registrations.this) {
         if (--users == 0) {
-          if (isRegistered()) {
-            idle.add(this);
-          } else {
+          Registrations.this.notifyAll();
+          if (!isRegistered) {
             windows.remove(from);
           }
         }
@@ -75,10 +84,18 @@ final class Registrations {
   private final HostRegistrar registrar;
   private final long capBytes;
 
-  // Guarded by this object's monitor, which no allocation from backed memory needs.
-  private final NavigableMap<Long, Window> windows = new TreeMap<>();
-  private final LinkedHashSet<Window> idle = new LinkedHashSet<>();
+  // Written under this object's monitor, which no allocation from backed memory needs. A lease
+  // reads the windows without it.
+  private final NavigableMap<Long, Window> windows = new ConcurrentSkipListMap<>();
+  private final LinkedHashSet<Window> byLastUse = new LinkedHashSet<>();
   private long registeredBytes;
+  private int captures;
+
+  /**
+   * The start and end of each range that a lease has had to clear. It is registered in one piece
+   * next time, or buffers that share a page would undo each other's registrations for ever.
+   */
+  private final NavigableMap<Long, Long> hints = new TreeMap<>();
 
   private Registrations(HostRegistrar registrar) {
     this.registrar = registrar;
@@ -92,116 +109,221 @@ final class Registrations {
 
   /** Returns whether a copy would have this kind of memory registered, room permitting. */
   boolean wouldRegister(Backing host) {
-    return capBytes > 0 && host.device.pool() == Pool.HOST && !host.isReadOnly();
+    return capBytes > 0 && host.device.pool() == Pool.HOST && host.origin != Backing.Origin.WRAPPED;
   }
 
-  /** Covers a range with windows, in address order, which the caller must let go. */
-  synchronized List<Window> cover(Place host, long bytes) {
-    long start = host.memory(bytes).address();
-    long end = start + bytes;
-    MemorySegment whole = requireNonNull(host.backing().memory);
-    // Only pages that lie wholly inside the chunk are ours to lock.
-    long lowest = alignUp(whole.address(), PAGE);
-    long highest = alignDown(whole.address() + whole.byteSize(), PAGE);
-    boolean worthIt = wouldRegister(host.backing()) && bytes >= LEAST_BYTES && bytes <= capBytes;
-    List<Window> cover = new ArrayList<>();
-    try {
-      for (long at = start; at < end; at = cover.getLast().to) {
-        Map.Entry<Long, Window> below = windows.floorEntry(at);
-        Window window = below != null && below.getValue().to > at ? below.getValue() : null;
-        if (window != null && window.isStuck) {
-          if (!tryDrop(window)) {
-            throw new DeviceException("the driver keeps an earlier registration of these pages");
-          }
-          window = null;
-        }
-        if (window == null) {
-          long from = alignDown(at, PAGE);
-          long next = Objects.requireNonNullElse(windows.higherKey(at), Long.MAX_VALUE);
-          long to = Math.min(next, alignUp(end, PAGE));
-          if (worthIt && from < lowest) {
-            window = new Window(from, lowest, null);
-          } else if (worthIt && from < highest) {
-            to = Math.min(Math.min(to, highest), from + MOST_WINDOW_BYTES);
-            window = register(whole.asSlice(from - whole.address(), to - from));
-          } else {
-            window = new Window(from, to, null);
-          }
-          windows.put(window.from, window);
-        }
-        window.users++;
-        idle.remove(window);
-        cover.add(window);
-      }
-      return cover;
-    } catch (RuntimeException | Error e) {
-      cover.forEach(Window::letGo);
-      throw e;
-    }
-  }
-
-  /** Registers pages if the cap allows, and leaves them pageable if all else is in use. */
-  private Window register(MemorySegment pages) {
-    long bytes = pages.byteSize();
-    while (registeredBytes + bytes > capBytes && !idle.isEmpty()) {
-      if (!tryDrop(idle.getFirst())) {
-        break;
-      }
-    }
-    Runnable unregister = null;
-    if (registeredBytes + bytes <= capBytes) {
-      unregister = registrar.register(pages);
-      registeredBytes += bytes;
-    }
-    return new Window(pages.address(), pages.address() + bytes, unregister);
-  }
-
-  private boolean tryDrop(Window window) {
-    if (window.users > 0 || !CaptureGate.ANY_DEVICE.tryEnter()) {
-      return false;
-    }
-
-    idle.remove(window);
-    try {
-      requireNonNull(window.unregister).run();
-    } catch (RuntimeException e) {
-      if (!window.isStuck) {
-        Log.warn("unregistering host memory failed", e);
-      }
-      window.isStuck = true;
-      return false;
-    } finally {
-      CaptureGate.ANY_DEVICE.leave();
-    }
-    windows.remove(window.from);
-    registeredBytes -= window.to - window.from;
-    return true;
-  }
-
-  static boolean hasAny() {
-    return ALL.values().stream().anyMatch(Registrations::holdsPages);
-  }
-
-  private synchronized boolean holdsPages() {
-    return registeredBytes > 0;
-  }
-
-  /** Returns whether any page of some memory is registered. */
-  static boolean touch(@Nullable MemorySegment memory) {
-    return memory != null
-        && ALL.values().stream().anyMatch(one -> !one.registeredIn(memory).isEmpty());
+  /** Returns whether a copy that spans this many bytes would. */
+  boolean wouldRegister(Backing host, long bytes) {
+    return wouldRegister(host) && bytes >= MIN_BYTES && bytes <= capBytes;
   }
 
   /**
-   * Drops what is registered in some memory. Returns false if a copy, a capture or the driver
-   * prevents it.
+   * Covers a range with windows, in address order. The caller must let go of each that it has
+   * accepted, even if this throws.
+   */
+  synchronized void cover(Place host, long bytes, Consumer<Window> user) {
+    long at = host.memory(bytes).address();
+    for (long end = at + bytes; at < end; ) {
+      Window window = usableAt(at);
+      if (window == null) {
+        long next = Objects.requireNonNullElse(windows.higherKey(at), Long.MAX_VALUE);
+        Run gap = new Run(alignDown(at, PAGE), Math.min(next, alignUp(end, PAGE)));
+        window = captures == 0 && wouldRegister(host.backing(), bytes) ? register(host, gap) : null;
+        if (window == null) {
+          window = new Window(gap, false);
+          windows.put(window.from, window);
+        }
+      }
+      if (window.isRegistered) {
+        byLastUse.addLast(window);
+      }
+      user.accept(window);
+      window.users++;
+      at = window.to;
+    }
+  }
+
+  private @Nullable Window usableAt(long address) {
+    while (true) {
+      Map.Entry<Long, Window> below = windows.floorEntry(address);
+      Window window = below != null && below.getValue().to > address ? below.getValue() : null;
+      if (window == null || !(window.isRetiring || window.isStuck)) {
+        return window;
+      }
+      if (!retire(window)) {
+        throw new DeviceException("the driver keeps an earlier registration of these pages");
+      }
+    }
+  }
+
+  /** Registers the start of a gap, and perhaps more. Returns null if it has to stay pageable. */
+  private @Nullable Window register(Place host, Run gap) {
+    MemorySegment whole = requireNonNull(host.backing().memory);
+    // Only pages that lie wholly inside the chunk are ours to lock.
+    long highest = alignDown(whole.address() + whole.byteSize(), PAGE);
+    Run wanted = new Run(gap.from(), Math.min(gap.to(), highest));
+    if (wanted.bytes() <= 0) {
+      return null;
+    }
+    for (Run start : List.of(withHints(wanted), wanted)) {
+      Run pages = withLeases(host, start);
+      if (pages != null
+          && pages.from() >= whole.address()
+          && pages.to() <= highest
+          && pages.bytes() - wanted.bytes() <= Math.max(MAX_EXTRA_BYTES, wanted.bytes())
+          && overlapping(pages).isEmpty()
+          && makeRoom(pages.bytes())) {
+        return tryRegister(host, pages);
+      }
+    }
+    return null;
+  }
+
+  private Run withHints(Run pages) {
+    Map<Long, Long> touched = hintsIn(pages);
+    return new Run(
+        touched.keySet().stream().reduce(pages.from(), Math::min),
+        touched.values().stream().reduce(pages.to(), Math::max));
+  }
+
+  private Map<Long, Long> hintsIn(Run range) {
+    Map.Entry<Long, Long> below = hints.floorEntry(range.from());
+    boolean reachesIn = below != null && below.getValue() > range.from();
+    return hints.subMap(reachesIn ? requireNonNull(below).getKey() : range.from(), range.to());
+  }
+
+  /** Widens some pages until they split no leased block, or returns null if it cannot. */
+  private static @Nullable Run withLeases(Place host, Run pages) {
+    Block block = requireNonNull(host.block());
+    Backing backing = host.backing();
+    if (backing.origin != Backing.Origin.POOLED) {
+      return block.isLeased() ? null : pages;
+    }
+    return backing.device.allocator.heap.widenOverLeases(Spill.occupant(block), pages, PAGE);
+  }
+
+  private boolean makeRoom(long bytes) {
+    if (bytes <= capBytes && registeredBytes + bytes > capBytes) {
+      for (Window window : List.copyOf(byLastUse)) {
+        if (tryDrop(window) && registeredBytes + bytes <= capBytes) {
+          break;
+        }
+      }
+    }
+    return registeredBytes + bytes <= capBytes;
+  }
+
+  private @Nullable Window tryRegister(Place host, Run pages) {
+    Window window = new Window(pages, true);
+    windows.put(window.from, window);
+    try {
+      // A lease that came before the window was listed has not seen it.
+      if (pages.equals(withLeases(host, pages))) {
+        MemorySegment whole = requireNonNull(host.backing().memory);
+        window.unregister =
+            registrar.register(whole.asSlice(pages.from() - whole.address(), pages.bytes()));
+        registeredBytes += pages.bytes();
+        return window;
+      }
+    } catch (OutOfPoolMemoryException e) {
+      // The pages cannot be locked just now. They copy all the same, and the next copy tries again.
+    } finally {
+      if (window.unregister == null) {
+        windows.remove(window.from);
+      }
+    }
+    return null;
+  }
+
+  /** Drops a registered window once its copies have ended. Returns false if the driver refuses. */
+  private boolean retire(Window window) {
+    window.isRetiring = true;
+    Waits.awaitOn(this, () -> window.users == 0, Long.MAX_VALUE);
+    return windows.get(window.from) != window || tryDrop(window);
+  }
+
+  private boolean tryDrop(Window window) {
+    if (window.users > 0 || (window.isStuck && captures > 0)) {
+      return false;
+    }
+    Runnable unregister = window.unregister;
+    if (unregister != null) {
+      try {
+        unregister.run();
+      } catch (RuntimeException e) {
+        if (!window.isStuck) {
+          Log.warn("unregistering host memory failed", e);
+        }
+        window.isStuck = true;
+        return false;
+      }
+      window.unregister = null;
+      window.isRetiring = true;
+      registeredBytes -= window.to - window.from;
+    }
+    byLastUse.remove(window);
+    windows.remove(window.from);
+    return true;
+  }
+
+  /**
+   * Drops all registrations, and makes none until {@link #endCapture}. Dropping one would spoil a
+   * capture, and a lease cannot wait for its end.
+   */
+  synchronized void beginCapture() {
+    captures++;
+    registeredIn(new Run(0, Long.MAX_VALUE)).forEach(this::retire);
+  }
+
+  synchronized void endCapture() {
+    captures--;
+  }
+
+  /** Sees to it that no edge of a registration lies in a range of a block that is now leased. */
+  static void clearEdges(Block block, long offset, long bytes) {
+    MemorySegment memory = block.backing.memory;
+    if (!ALL.isEmpty() && memory != null && bytes > 0) {
+      long from = memory.address() + block.offset + offset;
+      Run leased = new Run(from, from + bytes);
+      for (Registrations registrations : ALL.values()) {
+        if (registrations.wouldRegister(block.backing) && registrations.splits(leased)) {
+          registrations.clear(leased, block.isPooled());
+        }
+      }
+    }
+  }
+
+  private boolean splits(Run range) {
+    return registeredIn(range).stream()
+        .anyMatch(window -> window.from > range.from() || window.to < range.to());
+  }
+
+  private synchronized void clear(Run leased, boolean leavesHint) {
+    List<Window> touched = registeredIn(leased);
+    if (leavesHint && !touched.isEmpty()) {
+      Run hint =
+          withHints(
+              new Run(
+                  Math.min(touched.getFirst().from, alignDown(leased.from(), PAGE)),
+                  Math.max(touched.getLast().to, alignUp(leased.to(), PAGE))));
+      hintsIn(hint).clear();
+      hints.put(hint.from(), hint.to());
+    }
+    touched.forEach(this::retire);
+  }
+
+  /**
+   * Drops what is registered in some memory that is about to go back. Returns false if a copy or
+   * the driver prevents it.
    */
   static boolean dropAll(@Nullable MemorySegment memory) {
     boolean isClear = true;
-    if (memory != null) {
+    if (memory != null && memory.byteSize() > 0 && !ALL.isEmpty()) {
+      Run range = new Run(memory.address(), memory.address() + memory.byteSize());
       for (Registrations registrations : ALL.values()) {
         synchronized (registrations) {
-          for (Window window : registrations.registeredIn(memory)) {
+          registrations.hintsIn(range).clear();
+          for (Window window : registrations.registeredIn(range)) {
             isClear &= registrations.tryDrop(window);
           }
         }
@@ -210,12 +332,14 @@ final class Registrations {
     return isClear;
   }
 
-  private synchronized List<Window> registeredIn(MemorySegment memory) {
-    long from = memory.address();
-    long to = from + memory.byteSize();
-    long first = Objects.requireNonNullElse(windows.floorKey(from), from);
-    return windows.subMap(first, to).values().stream()
-        .filter(window -> from < to && window.to > from && window.isRegistered())
+  private List<Window> registeredIn(Run range) {
+    return overlapping(range).stream().filter(window -> window.isRegistered).toList();
+  }
+
+  private List<Window> overlapping(Run range) {
+    long first = Objects.requireNonNullElse(windows.floorKey(range.from()), range.from());
+    return windows.subMap(first, range.to()).values().stream()
+        .filter(window -> window.to > range.from())
         .toList();
   }
 }

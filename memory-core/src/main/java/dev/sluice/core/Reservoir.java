@@ -13,9 +13,9 @@ import dev.sluice.spi.DeviceInfo;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.NativePool;
 import dev.sluice.spi.SparseChunk;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.function.LongSupplier;
 import java.util.function.LongUnaryOperator;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -29,8 +29,19 @@ import org.jspecify.annotations.Nullable;
  * must grow needs, and never under the heap's.
  */
 final class Reservoir {
-  /** The message of a refusal that is not the driver's. */
-  static final String OVER_LIMIT = "it would pass the limit";
+  /** A refusal that is not the driver's. A full device meets many, so it has no stack trace. */
+  static final class OverLimit extends OutOfPoolMemoryException {
+    private static final long serialVersionUID = 1;
+
+    OverLimit() {
+      super("it would pass the limit");
+    }
+
+    @Override
+    public synchronized Throwable fillInStackTrace() {
+      return this;
+    }
+  }
 
   /** A huge page, and the unit in which GPU drivers hand out memory. */
   private static final long STEP = 2 * MIB;
@@ -49,6 +60,9 @@ final class Reservoir {
   // Guarded by the monitor.
   private long peakUsedBytes;
   private long tradedBytes;
+
+  /** What the release under way has given back so far. */
+  private long releasedBytes;
 
   // Written under the monitor; read without it, so that statistics never wait for a driver.
   private volatile long limitBytes;
@@ -79,13 +93,19 @@ final class Reservoir {
    */
   synchronized Block take(long size, long alignment) {
     Tier tier = Tier.of(size);
-    Block block = heap.take(tier, size, alignment, Heap.QUICK);
+    Block block = heap.take(tier, size, alignment, false);
     if (block == null) {
       checkNotShut();
       long room = heap.roomFor(size, alignment);
       releaseEmptyChunks(tier, ALL, true);
       Backing range = reserveRange(room);
-      block = heap.addAndTake(range != null ? range : allocateChunk(tier, room), size, alignment);
+      Backing fresh = range != null ? range : allocateChunk(tier, room);
+      try {
+        block = heap.addAndTake(fresh, size, alignment);
+      } catch (OutOfMemoryError e) {
+        discardUnlessAdded(fresh);
+        throw e;
+      }
     }
     commitOrFree(block);
     return block;
@@ -94,7 +114,7 @@ final class Reservoir {
   /** Takes a block when growth has been refused: any hole will do, in either tier. */
   synchronized Block takeAnywhere(long size, long alignment) {
     for (Tier tier : List.of(Tier.of(size), Tier.of(size).other())) {
-      Block block = heap.take(tier, size, alignment, Integer.MAX_VALUE);
+      Block block = heap.take(tier, size, alignment, true);
       try {
         if (block != null) {
           commitOrFree(block);
@@ -109,7 +129,20 @@ final class Reservoir {
 
   /** Adds a chunk of just this size, and returns its one hole. */
   synchronized Heap.Entry addTightChunk(long bytes, Tier tier) {
-    return heap.add(allocateExactly(bytes), tier);
+    Backing fresh = allocateExactly(bytes);
+    try {
+      return heap.add(fresh, tier);
+    } catch (OutOfMemoryError e) {
+      discardUnlessAdded(fresh);
+      throw e;
+    }
+  }
+
+  private void discardUnlessAdded(Backing fresh) {
+    if (fresh.index == null) {
+      refund(fresh.heldBytes());
+      fresh.release();
+    }
   }
 
   /** Puts memory behind a block that was just taken, or frees the block and throws. */
@@ -144,8 +177,11 @@ final class Reservoir {
       commit(commits, ahead);
       return true;
     } catch (OutOfPoolMemoryException e) {
+      heap.markUntrimmedAbove(block, end);
       release(ALL, true);
       return false;
+    } finally {
+      heap.markUntrimmedAbove(block, end);
     }
   }
 
@@ -248,8 +284,9 @@ final class Reservoir {
   private Backing allocateExactly(long bytes) {
     makeRoom(bytes);
     Chunk chunk = fromDriver(bytes, () -> driver.allocate(bytes));
+    Backing backing = Backing.of(device, Backing.Origin.POOLED, chunk, bytes);
     count(bytes);
-    return Backing.of(device, Backing.Origin.POOLED, chunk, bytes);
+    return backing;
   }
 
   /** Takes one block's memory from the driver's own pool, with no lock held across the call. */
@@ -311,17 +348,17 @@ final class Reservoir {
       release(bytes - headroom(), true);
     }
     if (bytes > 0 && bytes > headroom()) {
-      throw new OutOfPoolMemoryException(OVER_LIMIT);
+      throw new OverLimit();
     }
   }
 
   /** Gives back idle memory until at most the given bytes are reserved, if blocks allow. */
-  synchronized void shrinkTo(long bytes) {
+  void shrinkTo(long bytes) {
     release(bytes == 0 ? ALL : reserved.get() - bytes, true);
   }
 
   /** Gives back idle memory, but keeps at least the given bytes. */
-  synchronized void shed(long keepBytes) {
+  void shed(long keepBytes) {
     release(alignDown(reserved.get() - alignUp(keepBytes, STEP), LEAST_GRANULE), false);
   }
 
@@ -334,51 +371,80 @@ final class Reservoir {
     }
   }
 
+  /** Decommits a slice at a time, so that a trim of many holes holds no allocation up for long. */
   private long decommit(long wantedBytes, long unit) {
-    return giveBack(
-        () -> {
-          long released = 0;
-          for (Heap.Idle idle : heap.removeIdle(wantedBytes, unit)) {
-            if (idle.backing().tryDecommit(idle.run())) {
-              driverReleases.incrementAndGet();
-              released += idle.run().bytes();
-            } else {
-              heap.markCommitted(idle.commits(), idle.run());
-            }
-          }
-          return released;
-        });
+    List<Block> refused = new ArrayList<>();
+    boolean[] hasMore = {true};
+    long released = 0;
+    // Other threads may free blocks as fast as their holes are trimmed.
+    for (long slices = 2 + heap.blockCount() / 16; hasMore[0] && slices > 0; slices--) {
+      hasMore[0] = false;
+      long wanted = wantedBytes - released;
+      released += giveBack(() -> hasMore[0] = decommitSlice(wanted, unit, refused));
+      if (hasMore[0] && !Thread.holdsLock(this)) {
+        Waits.pause(20_000); // A monitor is unfair to those who wait for it.
+      }
+    }
+    refused.forEach(heap::markUntrimmed);
+    return released;
+  }
+
+  private boolean decommitSlice(long wantedBytes, long unit, List<Block> refused) {
+    List<Heap.Idle> taken = new ArrayList<>();
+    long kept = 0;
+    try {
+      boolean hasMore = heap.removeIdle(wantedBytes, unit, taken);
+      for (Heap.Idle idle : taken) {
+        if (idle.backing().tryDecommit(idle.run())) {
+          driverReleases.incrementAndGet();
+        } else {
+          heap.markCommitted(idle.commits(), idle.run());
+          kept += idle.run().bytes();
+          refused.add(idle.hole());
+        }
+      }
+      return hasMore;
+    } finally {
+      // The count follows the heap's marks, even if the Java heap is too full to finish.
+      for (int i = 0; i < taken.size(); i++) {
+        releasedBytes += taken.get(i).run().bytes();
+      }
+      releasedBytes -= kept;
+    }
   }
 
   private long releaseEmptyChunks(Tier tier, long wantedBytes, boolean mayOvershoot) {
     return giveBack(
         () -> {
-          long released = 0;
-          for (Backing backing : heap.removeEmpty(tier, wantedBytes, mayOvershoot)) {
-            backing.release();
+          for (Backing backing;
+              (backing = heap.removeEmpty(tier, wantedBytes - releasedBytes, mayOvershoot))
+                  != null; ) {
+            releasedBytes += backing.heldBytes();
             driverReleases.incrementAndGet();
-            released += backing.heldBytes();
+            backing.release();
           }
-          return released;
         });
   }
 
   /** Returns the bytes that a release gave back: none during a capture. */
-  private long giveBack(LongSupplier release) {
+  private synchronized long giveBack(Runnable release) {
     if (!device.gate.tryEnter()) {
       return 0;
     }
+    releasedBytes = 0;
     try {
-      long released = release.getAsLong();
-      refund(released);
-      return released;
+      release.run();
+      return releasedBytes;
     } finally {
       device.gate.leave();
+      refund(releasedBytes);
     }
   }
 
-  synchronized void setLimit(long bytes) {
-    limitBytes = Math.min(bytes, info.totalBytes());
+  void setLimit(long bytes) {
+    synchronized (this) {
+      limitBytes = Math.min(bytes, info.totalBytes());
+    }
     if (headroom() < 0) {
       release(-headroom(), true);
     }

@@ -53,6 +53,12 @@ final class RouteCounts {
     Recorder.copied(source, target, kind, bytes, nanos);
   }
 
+  /** Drops the counts of copies to a device that has closed. */
+  void forget(String target) {
+    all.values().removeIf(sums -> sums.target.equals(target));
+    last = null;
+  }
+
   List<PoolStats.Traffic> snapshot() {
     return all.values().stream()
         .map(Sums::snapshot)

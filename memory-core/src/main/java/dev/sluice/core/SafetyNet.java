@@ -11,6 +11,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -35,6 +36,10 @@ final class SafetyNet {
   private static final AtomicBoolean IS_REAPING = new AtomicBoolean();
 
   private static volatile long nextCollectionAt = System.nanoTime();
+  private static volatile boolean isCollectionIgnored;
+
+  /** How many threads have prompted a collection and not yet reclaimed what it has shown. */
+  private static final AtomicInteger COLLECTORS = new AtomicInteger();
 
   private SafetyNet() {}
 
@@ -62,10 +67,26 @@ final class SafetyNet {
         : new Watch.Listed(holder, allocator, block, bytes, site);
   }
 
+  /** Watches the root of a tree of scopes. */
+  static OwnerWatch watchScope(Object root, Holdings holdings) {
+    return OwnerWatch.start(
+        root,
+        later -> {
+          for (Holdings.Remnant remnant : holdings.close()) {
+            remnant.leaks().forEach(leak -> FoundLeaks.add(remnant.allocator(), leak, later));
+            reclaim(remnant.block(), remnant::drop, later);
+          }
+        });
+  }
+
   /** Starts the thread that waits for dropped handles, unless it runs. */
   static void start() {
     if (!IS_REAPING.get() && IS_REAPING.compareAndSet(false, true)) {
-      Workers.daemon("sluice-safety-net", SafetyNet::reapUntilStopped).start();
+      try {
+        Workers.daemon("sluice-safety-net", SafetyNet::reapUntilStopped).start();
+      } catch (OutOfMemoryError noThread) {
+        IS_REAPING.set(false); // The next use tries again.
+      }
     }
   }
 
@@ -80,13 +101,15 @@ final class SafetyNet {
       try {
         switch (DROPPED.remove()) {
           case Watch watch -> reap(watch);
-          case ScopeWatch watch -> reap(watch);
+          case OwnerWatch watch -> reap(watch);
           default -> {
             return;
           }
         }
       } catch (InterruptedException e) {
         // A container's interrupt does not end the need for this thread; a shutdown does.
+      } catch (OutOfMemoryError e) {
+        // Logging would fail too, and end this thread.
       } catch (RuntimeException | Error e) {
         Log.warn("reclaiming a dropped buffer failed", e);
       }
@@ -114,13 +137,10 @@ final class SafetyNet {
         });
   }
 
-  private static void reap(ScopeWatch watch) {
+  private static void reap(OwnerWatch watch) {
     reapWith(
         later -> {
-          for (Holdings.Remnant remnant : watch.holdings.close()) {
-            remnant.leaks().forEach(leak -> FoundLeaks.add(remnant.allocator(), leak, later));
-            reclaim(remnant.block(), remnant::drop, later);
-          }
+          watch.reaper.accept(later);
           watch.cancel();
         });
   }
@@ -149,13 +169,64 @@ final class SafetyNet {
     return System.nanoTime() - nextCollectionAt >= 0;
   }
 
-  /**
-   * Collects garbage and reclaims what it shows to be dropped. False if the JVM did not collect.
-   */
-  static boolean collect() {
+  /** Returns whether the JVM ignored the last request to collect. */
+  static boolean isCollectionIgnored() {
+    return isCollectionIgnored;
+  }
+
+  /** Returns whether a collection could find anything. */
+  static boolean watchesAny() {
+    return !MODE.equals("none") || Sites.areRecorded() || !OwnerWatch.OPEN.isEmpty();
+  }
+
+  /** Collects within the share of the run time, or joins one under way. False if it did neither. */
+  static boolean collectIfDue() {
+    if (COLLECTORS.get() == 0 && !isCollectionDue()) {
+      return false;
+    }
+    collect(false);
+    return true;
+  }
+
+  /** Collects garbage and reclaims what it shows to be dropped. */
+  static void collect() {
+    collect(true);
+  }
+
+  private static void collect(boolean evenIfEarly) {
     long start = System.nanoTime();
+    boolean collects = false;
+    try {
+      // Threads that are refused together share one collection.
+      synchronized (COLLECTORS) {
+        if (evenIfEarly || isCollectionDue()) {
+          collects = true;
+          COLLECTORS.incrementAndGet();
+          collectGarbage();
+          chargeSince(start);
+        }
+      }
+      reapAll();
+    } finally {
+      if (collects) {
+        chargeSince(start);
+        COLLECTORS.decrementAndGet();
+      }
+    }
+  }
+
+  private static void collectGarbage() {
     WeakReference<Object> canary = new WeakReference<>(new Object());
     System.gc();
+    isCollectionIgnored = !canary.refersTo(null);
+  }
+
+  private static void chargeSince(long start) {
+    nextCollectionAt = start + TIME_SHARE * (System.nanoTime() - start);
+  }
+
+  /** Reads the watches now, since the collector queues them only some time later. */
+  private static void reapAll() {
     List<Watch> fired = new ArrayList<>();
     Consumer<@Nullable Watch> check =
         watch -> {
@@ -169,16 +240,15 @@ final class SafetyNet {
       device.allocator.spiller.owned.forEach(spill -> check.accept(spill.block.watch));
     }
     fired.forEach(SafetyNet::reap);
-    ScopeWatch.OPEN.stream().filter(watch -> watch.refersTo(null)).forEach(SafetyNet::reap);
-    synchronized (SafetyNet.class) {
-      // The reaper may be in the middle of a watch that was no longer there to be listed.
-      nextCollectionAt = start + TIME_SHARE * (System.nanoTime() - start);
-    }
-    return canary.refersTo(null);
+    OwnerWatch.OPEN.stream().filter(watch -> watch.refersTo(null)).forEach(SafetyNet::reap);
+    // The reaper may be in the middle of a watch that was no longer there to be listed.
+    reapWith(_ -> {});
   }
 
+  /** The caller has asked for this collection, so it does not count against the share. */
   static List<Leak> findLeaks() {
-    collect();
+    collectGarbage();
+    reapAll();
     return FoundLeaks.take();
   }
 }

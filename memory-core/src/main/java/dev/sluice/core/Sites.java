@@ -58,6 +58,10 @@ final class Sites {
     return isChosen ? new Throwable() : null;
   }
 
+  static boolean areRecorded() {
+    return mask != -1;
+  }
+
   static int skippedPerSample() {
     return Math.max(0, USUAL_MASK);
   }

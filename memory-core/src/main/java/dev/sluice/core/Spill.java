@@ -2,6 +2,7 @@ package dev.sluice.core;
 
 import static java.util.Objects.requireNonNull;
 
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Staging;
 import java.util.concurrent.CountDownLatch;
@@ -51,6 +52,15 @@ final class Spill {
 
   private final AtomicReference<@Nullable CountDownLatch> restoreInFlight = new AtomicReference<>();
 
+  /** In the home's queue while the block is there and may leave. */
+  private final EvictionQueue.Link atHome = new EvictionQueue.Link(this);
+
+  /** In the queue of the holder's device while the holder could leave that. */
+  private final EvictionQueue.Link atHolder = new EvictionQueue.Link(this);
+
+  /** What the block's scopes count as spilled. Guarded by the block's monitor. */
+  long bytesInScopes;
+
   private @Nullable Holder holder;
   private volatile boolean isSpilled;
 
@@ -69,10 +79,26 @@ final class Spill {
       Spill spill = block.spill();
       if (spill == null) {
         spill = new Spill(home, block);
-        block.setSpill(spill);
+        block.note();
         home.spiller.owned.add(spill);
+        block.setSpill(spill);
       }
       return spill;
+    }
+  }
+
+  /** Returns the block that occupies the memory where a block's bytes lie. */
+  static Block occupant(Block block) {
+    Spill spill = block.spill();
+    Holder holder = spill != null && spill.isSpilled ? spill.holder() : null;
+    return holder == null ? block : holder.block;
+  }
+
+  /** Notes that a block has lost its last pin. It may have a new tenant by now. */
+  static void noteUnpinned(Block block) {
+    Spill spill = block.spill();
+    if (spill != null) {
+      spill.home.spiller.candidates.unpark(spill.atHome);
     }
   }
 
@@ -88,7 +114,7 @@ final class Spill {
 
   private void noteUse() {
     if (isAllowed && !isSpilled) {
-      home.spiller.touch(this);
+      home.spiller.candidates.touch(atHome);
     }
   }
 
@@ -113,8 +139,8 @@ final class Spill {
     Holder stale = null;
     synchronized (this) {
       if (isAllowed && !isSpilled && block.hasOnePin()) {
-        file.addPin();
         stale = replaceHolder(new Holder(file, offset));
+        file.addPin();
       }
     }
     release(stale);
@@ -124,12 +150,26 @@ final class Spill {
     Holder previous = holder;
     holder = next;
     if (previous != null) {
-      previous.allocator().spiller.remove(this);
+      previous.allocator().spiller.candidates.remove(atHolder);
     }
-    if (next != null && !next.isFile()) {
-      next.allocator().spiller.touch(this);
-    }
+    listHolder();
     return previous;
+  }
+
+  /** Nothing lies below the disk, so only a spare copy can leave it. */
+  private synchronized void listHolder() {
+    if (holder != null && !holder.isFile()) {
+      Allocator occupied = holder.allocator();
+      if (isSpilled && occupied.device.pool() == Pool.DISK) {
+        occupied.spiller.candidates.remove(atHolder);
+      } else {
+        occupied.spiller.candidates.touch(atHolder);
+      }
+    }
+  }
+
+  synchronized boolean hasSpareCopy() {
+    return !isSpilled && holder != null;
   }
 
   private static void release(@Nullable Holder holder) {
@@ -147,6 +187,9 @@ final class Spill {
     if (occupied != home && dropSpareCopy(occupied)) {
       return true;
     }
+    if (occupied == home && block.isLeased()) {
+      home.spiller.candidates.park(atHome);
+    }
     if (block.isPinned() || (occupied != home && occupied.device.pool() == Pool.DISK)) {
       return false;
     }
@@ -158,12 +201,29 @@ final class Spill {
     }
   }
 
+  /** Evicts likewise, once the reads, writes and blocking copies under way have ended. */
+  boolean drainAndEvictFrom(Allocator occupied) {
+    if (!block.tryHold(Block.OWNER, false)) {
+      return false;
+    }
+    try {
+      if (block.spill() == this && !block.drainPins()) {
+        home.spiller.candidates.park(atHome);
+        return false;
+      }
+      return block.spill() == this && evictFrom(occupied);
+    } finally {
+      block.admitPins();
+      home.drop(block, Block.OWNER);
+    }
+  }
+
   private boolean moveOut(Allocator occupied) {
     boolean needsHolder = occupied != home || holder() == null;
     Holder fresh = needsHolder ? new Holder(occupied.spiller.allocateBelow(bytes), 0) : null;
     boolean isMoving = false;
     try {
-      isMoving = block.tryBeginMove(!Workers.onWorker());
+      isMoving = block.tryBeginMove(true);
       if (!isMoving || block.spill() != this || !liesOn(occupied)) {
         return false;
       }
@@ -175,11 +235,11 @@ final class Spill {
       fresh = null;
       return leave(used);
     } finally {
-      release(fresh);
       if (isMoving) {
         block.endMove();
         home.drop(block, Block.PIN);
       }
+      release(fresh);
     }
   }
 
@@ -209,18 +269,19 @@ final class Spill {
         return false;
       }
       if (!isSpilled) {
+        home.heap.detach(block); // First: it is the one step that can fail.
         isSpilled = true;
-        home.spiller.remove(this);
-        home.heap.detach(block);
+        home.spiller.candidates.remove(atHome);
+        listHolder();
         home.cache.addLive(-bytes);
         home.spiller.spilled.add(bytes);
         isFirstMove = true;
       }
-      Place place = holder.place();
-      block.backing = place.backing();
-      block.offset = place.offset();
+      block.backing = holder.block.backing;
+      block.offset = holder.block.offset + holder.offset;
     }
     if (isFirstMove) {
+      Owners.countSpilled(this, bytes);
       Recorder.spilled(block);
     }
     release(stale);
@@ -235,9 +296,7 @@ final class Spill {
   boolean restore() {
     CountDownLatch mine = new CountDownLatch(1);
     CountDownLatch earlier = restoreInFlight.compareAndExchange(null, mine);
-    // Two places for one block may not fit. The wait is bounded, since the other thread may be in a
-    // reclaimer that needs this one.
-    if (earlier != null && Waits.await(earlier, MOST_WAIT_NANOS)) {
+    if (earlier != null && awaitOtherRestore(earlier)) {
       return false;
     }
     try {
@@ -245,10 +304,23 @@ final class Spill {
       long alignment = home.heap.alignmentOf(block);
       return isSpilled
           && restoreTo(home.takePlace(bytes, block.size, alignment, Ladder.Reach.FULL));
+    } catch (OutOfPoolMemoryException e) {
+      if (isSpilled) {
+        throw e;
+      }
+      return false; // The room went to another thread, for this very block.
     } finally {
       restoreInFlight.compareAndSet(mine, null);
       mine.countDown();
     }
+  }
+
+  /**
+   * Two places for one block may not fit, so one thread goes first. But that one may be waiting for
+   * a capture to end, or be in a reclaimer, and either may need this one.
+   */
+  private boolean awaitOtherRestore(CountDownLatch earlier) {
+    return !CaptureGate.isCapturer() && Waits.await(earlier, MOST_WAIT_NANOS);
   }
 
   /** Restores likewise into a place that was taken for it, which is freed if it is not used. */
@@ -289,7 +361,9 @@ final class Spill {
       if (!isAllowed) {
         unwanted = replaceHolder(null);
       }
+      listHolder();
     }
+    Owners.countSpilled(this, 0);
     Recorder.moved(block);
     home.cache.addLive(bytes);
     home.spiller.spilled.add(-bytes);
@@ -303,7 +377,7 @@ final class Spill {
   boolean retire() {
     block.setSpill(null);
     home.spiller.owned.remove(this);
-    home.spiller.remove(this);
+    home.spiller.candidates.remove(atHome);
     Holder last;
     boolean wasSpilled;
     synchronized (this) {

@@ -2,25 +2,24 @@ package dev.sluice.core;
 
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
-import java.util.LinkedHashSet;
-import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.LongPredicate;
-import org.jspecify.annotations.Nullable;
 
 /** The spillable bytes that lie on one device, least recently used first. */
 final class Spiller {
-  /** How many milliseconds to wait for blocks that other threads have pinned for a moment. */
-  private static final int PATIENCE = 200;
+  /** How long to wait for a lease that is in the way. Most last as long as one kernel. */
+  private static final long PATIENCE_NANOS = TimeUnit.MILLISECONDS.toNanos(200);
+
+  private static final long POLL_NANOS = 1_000_000;
 
   private final Allocator allocator;
 
   /** This device's own resident blocks, and those of other devices whose bytes it holds. */
-  private final LinkedHashSet<Spill> occupants = new LinkedHashSet<>();
+  final EvictionQueue candidates = new EvictionQueue();
 
   /** All of this device's own, which keeps a spilled block reachable for the safety net. */
   final Set<Spill> owned = ConcurrentHashMap.newKeySet();
@@ -30,6 +29,7 @@ final class Spiller {
 
   /**
    * One thread evicts at a time, and restores queue behind it, so that it gets the room it makes.
+   * Its holder never waits for a capture, whose launches may need a restore.
    */
   private final ReentrantLock turn = new ReentrantLock(true);
 
@@ -39,41 +39,12 @@ final class Spiller {
     this.allocator = allocator;
   }
 
-  synchronized void touch(Spill spill) {
-    occupants.addLast(spill);
-  }
-
-  synchronized void remove(Spill spill) {
-    occupants.remove(spill);
-  }
-
-  /**
-   * Returns the least recently used, and makes it the most, so that a pinned one is passed over.
-   */
-  private synchronized @Nullable Spill next() {
-    if (occupants.isEmpty()) {
-      return null;
-    }
-    Spill oldest = occupants.getFirst();
-    occupants.addLast(oldest);
-    return oldest;
-  }
-
-  synchronized int count() {
-    return occupants.size();
-  }
-
   /**
    * Moves blocks off this device until it is enough, or none will go.
    *
    * @param isEnough is told the size of each block that has gone, and 0 after each wait
    */
   void evictUntil(LongPredicate isEnough, boolean waitsForPins) {
-    // The evicting thread may be waiting for an operation that needs this worker.
-    if (Workers.onWorker()) {
-      evict(isEnough, waitsForPins);
-      return;
-    }
     turn.lock();
     try {
       if (!isEnough.test(0)) {
@@ -86,45 +57,53 @@ final class Spiller {
 
   @SuppressWarnings("LockNotBeforeTry") // It only waits in line.
   void awaitTurn() {
-    if (!Workers.onWorker()) {
-      turn.lock();
-      turn.unlock();
-    }
+    turn.lock();
+    turn.unlock();
   }
 
   private void evict(LongPredicate isEnough, boolean waitsForPins) {
-    for (int patience = waitsForPins ? PATIENCE : 1; patience > 0; ) {
-      boolean isBusy = movesInFlight.get() > 0 && !Workers.onWorker();
-      long evicted = evictOne();
-      if (isEnough.test(evicted)
-          || (evicted == 0 && count() == 0 && !isBusy && movesInFlight.get() == 0)) {
+    for (long patience = waitsForPins ? PATIENCE_NANOS : 0; ; ) {
+      boolean wasMoving = movesInFlight.get() > 0;
+      long evicted = evictOne(false);
+      if (evicted == 0 && waitsForPins) {
+        evicted = evictOne(true);
+      }
+      if (isEnough.test(evicted)) {
         return;
       }
       if (evicted == 0) {
-        patience -= isBusy ? 0 : 1;
-        LockSupport.parkNanos(1_000_000);
+        if (!wasMoving && movesInFlight.get() == 0) {
+          // A lease that has outlasted one wait is not waited for again.
+          if (patience <= 0 || !candidates.hasAnyOrParkedWithin(PATIENCE_NANOS)) {
+            return;
+          }
+          patience -= POLL_NANOS;
+        }
+        Waits.pause(POLL_NANOS);
       }
     }
   }
 
   void dropSpareCopies() {
-    List<Spill> all;
-    synchronized (this) {
-      all = List.copyOf(occupants);
-    }
-    all.forEach(spill -> spill.dropSpareCopy(allocator));
+    candidates.list().forEach(spill -> spill.dropSpareCopy(allocator));
   }
 
-  private long evictOne() {
+  /** Returns the size of a block that it has moved off, or 0. */
+  private long evictOne(boolean drainsPins) {
     OutOfPoolMemoryException noRoomBelow = null;
-    for (int left = count(); left > 0; left--) {
-      Spill victim = next();
-      try {
-        if (victim != null && victim.evictFrom(allocator)) {
-          return victim.bytes;
+    long refusedBytes = Long.MAX_VALUE;
+    for (int left = candidates.size(); left > 0; left--) {
+      Spill victim = candidates.next();
+      // A smaller block may still fit below, and an unchanged one needs no room.
+      if (victim != null && (victim.bytes < refusedBytes || victim.hasSpareCopy())) {
+        try {
+          if (drainsPins ? victim.drainAndEvictFrom(allocator) : victim.evictFrom(allocator)) {
+            return victim.bytes;
+          }
+        } catch (OutOfPoolMemoryException e) {
+          noRoomBelow = e;
+          refusedBytes = victim.bytes;
         }
-      } catch (OutOfPoolMemoryException e) {
-        noRoomBelow = e; // A smaller block may still fit, and an unchanged one needs no room.
       }
     }
     Failures.rethrow(noRoomBelow);

@@ -96,8 +96,8 @@ final class StagedCopy {
     }
     Backing slot = ring.take();
     try {
-      Place empty = new Place(slot, 0);
-      Place full = new Place(slot, StagingRing.HALF_BYTES);
+      Place empty = new Place(slot, 0, null);
+      Place full = empty.plus(StagingRing.HALF_BYTES);
       long outgoing = Pieces.NONE;
       while (incoming != Pieces.NONE || outgoing != Pieces.NONE) {
         // The leg that a device runs starts first, so that the CPU's leg overlaps it.

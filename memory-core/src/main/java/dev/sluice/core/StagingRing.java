@@ -4,10 +4,11 @@ import static dev.sluice.internal.Sizes.MIB;
 
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.QueueDriver;
+import java.util.ArrayDeque;
 import java.util.Deque;
-import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicInteger;
+import org.jspecify.annotations.Nullable;
 
 /** A device's small fixed set of pinned slots, allocated as they are first needed. */
 final class StagingRing {
@@ -18,7 +19,10 @@ final class StagingRing {
 
   private final CoreDevice device;
   private final Semaphore available = new Semaphore(SLOTS, true);
-  private final Deque<Backing> idle = new ConcurrentLinkedDeque<>();
+
+  /** Guarded by this object's monitor. It never grows, so giving a slot back cannot fail. */
+  private final Deque<Backing> idle = new ArrayDeque<>(SLOTS);
+
   private final AtomicInteger allocated = new AtomicInteger();
 
   StagingRing(CoreDevice device) {
@@ -29,7 +33,7 @@ final class StagingRing {
   Backing take() {
     available.acquireUninterruptibly();
     try {
-      Backing slot = idle.pollFirst();
+      Backing slot = takeIdle();
       return slot != null ? slot : allocate();
     } catch (RuntimeException | Error e) {
       available.release();
@@ -47,20 +51,24 @@ final class StagingRing {
     return Backing.of(device, Backing.Origin.STAGING, chunk, bytes);
   }
 
-  void give(Backing slot) {
-    idle.addFirst(slot);
+  private synchronized @Nullable Backing takeIdle() {
+    return idle.poll();
+  }
+
+  synchronized void give(Backing slot) {
+    idle.push(slot);
     available.release();
   }
 
   /** Releases the slots that are not in use. */
   void trim() {
     for (int i = 0; i < SLOTS && available.tryAcquire(); i++) {
-      Backing slot = idle.pollLast();
-      if (slot != null) {
-        slot.release();
-        allocated.decrementAndGet();
-      }
+      Backing slot = takeIdle();
       available.release();
+      if (slot != null) {
+        allocated.decrementAndGet();
+        slot.release();
+      }
     }
   }
 

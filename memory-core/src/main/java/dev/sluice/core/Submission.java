@@ -39,15 +39,18 @@ final class Submission implements AutoCloseable {
       queue.drain();
       throw e;
     } finally {
-      letGo();
       detach(attached);
+      letGo();
     }
   }
 
   static void detach(List<Chunk> attached) {
-    for (Chunk chunk : attached) {
+    // With no iterator, and whatever fails: a lease may be waiting for one of these.
+    for (int i = 0; i < attached.size(); i++) {
       try {
-        chunk.release();
+        attached.get(i).release();
+      } catch (OutOfMemoryError e) {
+        // There is no room to log it either.
       } catch (RuntimeException e) {
         Log.warn("detaching host memory from a device failed", e);
       }

@@ -2,6 +2,7 @@ package dev.sluice.core;
 
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
 
 /**
@@ -34,6 +35,19 @@ final class Waits {
       Thread.currentThread().interrupt();
     }
     return latch.getCount() == 0;
+  }
+
+  /** Sleeps for about that long, which parking alone would not on an interrupted thread. */
+  static void pause(long nanos) {
+    boolean interrupted = false;
+    long end = System.nanoTime() + nanos;
+    do {
+      interrupted |= Thread.interrupted();
+      LockSupport.parkNanos(end - System.nanoTime());
+    } while (end - System.nanoTime() > 0);
+    if (interrupted) {
+      Thread.currentThread().interrupt();
+    }
   }
 
   /** Waits on a monitor that the caller holds, until a condition is true or the time has passed. */

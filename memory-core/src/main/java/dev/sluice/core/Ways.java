@@ -27,27 +27,31 @@ final class Ways {
       return within(from, to, regions.getFirst().rowBytes());
     }
     Way way = between(from.backing(), to.backing());
-    if (way instanceof Way.Attached
-        && (to.backing().isOpaque()
-            ? areScattered(from, regions)
-            : areScattered(to, Regions.reversed(regions)))) {
+    if (!(way instanceof Way.Attached attached)) {
+      return way;
+    }
+    boolean isUpload = to.backing().isOpaque();
+    Place host = isUpload ? from : to;
+    List<Region> onHost = isUpload ? regions : Regions.reversed(regions);
+    long start = onHost.stream().mapToLong(Region::sourceOffset).min().orElse(0);
+    long span = onHost.stream().mapToLong(Region::sourceEnd).max().orElse(0) - start;
+    if (areScattered(host.plus(start), span, Regions.bytesOf(regions))) {
       return staged(
           from.backing(),
           to.backing(),
           "the regions cover little of the host memory that they span");
     }
-    return way;
+    HostRegistrar registrar = attached.queue().engines.driver.registrar();
+    return new Way.Attached(
+        attached.queue(),
+        registrar != null && Registrations.of(registrar).wouldRegister(host.backing(), span));
   }
 
   /** Attaching costs by the page, whether or not the page is copied. */
-  private static boolean areScattered(Place host, List<Region> regions) {
-    long from = regions.stream().mapToLong(Region::sourceOffset).min().orElse(0);
-    long to = regions.stream().mapToLong(Region::sourceEnd).max().orElse(0);
+  private static boolean areScattered(Place host, long span, long bytes) {
     Growth growth = host.backing().growth;
-    return (to - from - 4 * MIB) / 8 > Regions.bytesOf(regions)
-        || (growth != null
-            && from < to
-            && !growth.isCommitted(host.offset() + from, host.offset() + to));
+    return (span - 4 * MIB) / 8 > bytes
+        || (growth != null && span > 0 && !growth.isCommitted(host.offset(), host.offset() + span));
   }
 
   static Way between(Backing from, Backing to) {
@@ -94,7 +98,7 @@ final class Ways {
     for (Backing exported : List.of(from, to)) {
       Engines importer = (exported == from ? to : from).device.engines();
       if (exported.isExportable() && importer.importsFrom(exported.device.engines())) {
-        String refusal = exported.refusals.get(importer);
+        String refusal = exported.refusals.get(importer.device.serial);
         return refusal == null
             ? new Way.Imported(importer, exported.device)
             : staged(from, to, refusal);
@@ -115,7 +119,7 @@ final class Ways {
     String refusal =
         engines.device.info.hostAccess() == DeviceInfo.HostAccess.NONE
             ? engines.device.id() + " cannot import host memory"
-            : host.refusals.get(engines);
+            : host.refusals.get(engines.device.serial);
     if (refusal != null) {
       return staged(from, to, refusal);
     }

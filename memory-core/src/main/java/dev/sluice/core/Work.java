@@ -11,6 +11,11 @@ interface Work {
   /** Returns whether {@link #submit} is sure to return at once. */
   boolean isQuickToSubmit();
 
+  /** Returns whether the driver may read the source in {@link #submit}, outside queue order. */
+  default boolean mayReadWhenSubmitted() {
+    return false;
+  }
+
   /** Hands the work to a device, or returns null if it needs {@link #runHere}. */
   @Nullable Submission submit(List<Submission> after);
 

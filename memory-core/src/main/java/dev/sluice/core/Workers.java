@@ -6,12 +6,12 @@ import java.util.List;
 import java.util.Set;
 import java.util.WeakHashMap;
 import java.util.concurrent.Executor;
+import java.util.concurrent.ExecutorService;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.locks.LockSupport;
 
 /** Core's few daemon threads, which start when they are needed and end when they are idle. */
 final class Workers {
@@ -32,7 +32,7 @@ final class Workers {
 
   static final Executor SHARED = create("sluice-copy", THREADS);
 
-  /** A thread that operations need in order to end, and that must therefore not wait for one. */
+  /** A thread that operations need in order to end, and that therefore runs no caller's code. */
   private static final class Worker extends Thread {
     Worker(Runnable work, String name) {
       super(null, work, name, 0, false);
@@ -41,11 +41,11 @@ final class Workers {
 
   private Workers() {}
 
-  static Executor create(String name, int threads) {
+  static ExecutorService create(String name, int threads) {
     return pool(threads, work -> asDaemon(new Worker(work, name)));
   }
 
-  /** Creates threads that may wait for operations. */
+  /** Creates threads that may run a caller's code. */
   static Executor createPlain(String name, int threads) {
     return pool(threads, work -> daemon(name, work));
   }
@@ -70,7 +70,7 @@ final class Workers {
     return thread;
   }
 
-  private static Executor pool(int threads, ThreadFactory factory) {
+  private static ExecutorService pool(int threads, ThreadFactory factory) {
     return endingWhenIdle(
         new ThreadPoolExecutor(
             threads, threads, 0, TimeUnit.SECONDS, new LinkedBlockingQueue<>(), factory));
@@ -93,15 +93,10 @@ final class Workers {
       pools = List.copyOf(POOLS);
     }
     pools.forEach(pool -> pool.setKeepAliveTime(1, TimeUnit.MILLISECONDS));
-    boolean interrupted = false;
     while (isAnyAlive() && System.nanoTime() - deadline < 0) {
-      interrupted |= Thread.interrupted();
-      LockSupport.parkNanos(1_000_000);
+      Waits.pause(1_000_000);
     }
     pools.forEach(pool -> pool.setKeepAliveTime(IDLE_NANOS, TimeUnit.NANOSECONDS));
-    if (interrupted) {
-      Thread.currentThread().interrupt();
-    }
   }
 
   private static boolean isAnyAlive() {
@@ -117,7 +112,7 @@ final class Workers {
     }
   }
 
-  /** Returns whether the caller runs on a thread that must not wait for an operation. */
+  /** Returns whether the caller runs on a thread that operations depend on. */
   static boolean onWorker() {
     return Thread.currentThread() instanceof Worker;
   }

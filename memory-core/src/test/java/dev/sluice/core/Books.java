@@ -14,7 +14,7 @@ final class Books {
     allocator.settle();
     assertThat(device.holders()).as("held blocks").isEmpty();
     assertThat(allocator.pending.get()).as("pending bytes").isZero();
-    assertThat(allocator.spiller.count()).as("candidates for spilling").isZero();
+    assertThat(allocator.spiller.candidates.isEmpty()).as("no candidate for spilling").isTrue();
     assertThat(allocator.heap.queuesWithShelves()).as("shelves").isEmpty();
     allocator.heap.forEachBlock(block -> assertThat(block.ledger()).as("a ledger").isNull());
     device.trim();

@@ -149,7 +149,7 @@ class CaptureTest {
       FutureTask<Buffer> allocation = new FutureTask<>(() -> queue.allocate(MIB));
       Thread thread = new Thread(allocation);
       // The monitor stands in for a preemption between finding the capture and using its region.
-      synchronized (((CoreCapture) capture).region) {
+      synchronized (((CaptureHandle) capture).capture.region) {
         thread.start();
         while (thread.getState() != Thread.State.BLOCKED) {
           Thread.sleep(1);

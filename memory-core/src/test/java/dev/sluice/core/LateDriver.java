@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Device;
 import dev.sluice.DeviceException;
+import dev.sluice.MemoryKind;
 import dev.sluice.Pool;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
@@ -16,6 +17,7 @@ import dev.sluice.spi.MemoryExchange;
 import dev.sluice.spi.QueueDriver;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentLinkedDeque;
@@ -23,6 +25,7 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 
 /**
@@ -39,7 +42,8 @@ final class LateDriver implements QueueDriver {
   final AtomicLong registeredBytes = new AtomicLong();
   final AtomicInteger openQueues = new AtomicInteger();
   volatile boolean isClosed;
-  volatile boolean refusesAttach;
+  volatile RuntimeException attachFailure;
+  volatile BooleanSupplier reachesPeers = () -> false;
   Consumer<MemorySegment> onAttach = _ -> {};
   HostRegistrar registrar;
   MemoryExchange exchange;
@@ -123,7 +127,7 @@ final class LateDriver implements QueueDriver {
 
     @Override
     public Handle handle(long offset) {
-      return new Handle(this, offset);
+      return isVisible ? null : new Handle(this, offset);
     }
 
     @Override
@@ -145,11 +149,37 @@ final class LateDriver implements QueueDriver {
 
   @Override
   public Chunk attach(MemorySegment hostMemory) {
-    if (refusesAttach) {
-      throw new DeviceException("IMPORT_REFUSED");
-    }
+    Failures.rethrow(attachFailure);
     onAttach.accept(hostMemory);
     return new Memory(hostMemory, true);
+  }
+
+  /** Pinned memory that the driver knows only as a pointer, as in OpenCL without SVM. */
+  @Override
+  public Driver memory(MemoryKind kind) {
+    return kind != MemoryKind.PINNED
+        ? null
+        : new Driver() {
+          @Override
+          public DeviceInfo info() {
+            return new DeviceInfo("late", Device.Type.CPU, GIB, GIB, 256, true, hostAccess, "copy");
+          }
+
+          @Override
+          public long freeBytes() {
+            return -1;
+          }
+
+          @Override
+          public Chunk allocate(long bytes) {
+            return allocatePinned(bytes);
+          }
+        };
+  }
+
+  @Override
+  public boolean reaches(Driver peer) {
+    return reachesPeers.getAsBoolean();
   }
 
   @Override
@@ -197,12 +227,22 @@ final class LateDriver implements QueueDriver {
     @Override
     public void copy(Chunk source, long from, Chunk target, long to, long bytes) {
       assertThat(source != target || Math.abs(from - to) >= bytes).as("disjoint").isTrue();
+      // A driver that takes plain host pointers may read them at the call.
+      byte[] early =
+          hostAccess == DeviceInfo.HostAccess.PAGEABLE && source.segment() != null
+              ? ((Memory) source).range(from, bytes).toArray(ValueLayout.JAVA_BYTE)
+              : null;
       commands.add(
           () -> {
             if (copiesUntilFailure.getAndDecrement() == 0) {
               throw new DeviceException("COPY_FAILED");
             }
-            ((Memory) target).range(to, bytes).copyFrom(((Memory) source).range(from, bytes));
+            ((Memory) target)
+                .range(to, bytes)
+                .copyFrom(
+                    early != null
+                        ? MemorySegment.ofArray(early)
+                        : ((Memory) source).range(from, bytes));
           });
     }
 

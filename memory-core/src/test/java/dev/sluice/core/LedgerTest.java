@@ -46,6 +46,7 @@ class LedgerTest {
       } else {
         unfinished.add(new Operation(null));
         Ordering.begin(unfinished.getLast(), uses, null);
+        unfinished.getLast().conflicts = Ordering.Conflicts.NONE; // They end in any order here.
         enterInModel(unfinished.getLast(), from, to, mode);
       }
       while (unfinished.size() > 1 + step % 500 / 20) {

@@ -271,7 +271,7 @@ class OrderingTest {
         Buffer between = gpu.allocate(BYTES.length);
         Buffer target = HOST.allocate(BYTES.length)) {
       gpu.trim();
-      driver.refusesAttach = true;
+      driver.attachFailure = new DeviceException("IMPORT_REFUSED");
       try (var _ = driver.pause()) {
         source.copyToAsync(between);
         assertThat(between.copyToAsync(target).await(Duration.ofMillis(50))).isFalse();

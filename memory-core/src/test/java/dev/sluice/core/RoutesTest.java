@@ -4,17 +4,24 @@ import static dev.sluice.internal.Sizes.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import dev.sluice.AdoptedDevice;
 import dev.sluice.Buffer;
 import dev.sluice.Device;
+import dev.sluice.DeviceException;
 import dev.sluice.Lease;
 import dev.sluice.MapOption;
+import dev.sluice.MemoryKind;
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Route;
 import dev.sluice.SharedLease;
 import dev.sluice.Staging;
 import dev.sluice.Transfer;
 import dev.sluice.spi.DeviceInfo;
+import dev.sluice.spi.Driver;
 import java.io.IOException;
+import java.lang.ref.Reference;
+import java.lang.ref.WeakReference;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -50,10 +57,10 @@ class RoutesTest {
   }
 
   @Test
-  void aRefusedImportFallsBackToStagingAndSaysSo() {
+  void anImportThatCanNeverWorkIsStagedFromThenOnAndSaysSo() {
     LateDriver driver = new LateDriver();
     Device gpu = driver.open();
-    driver.refusesAttach = true;
+    driver.attachFailure = new UnsupportedOperationException("IMPORT_REFUSED");
     byte[] bytes = Contents.random(1, 3 * MIB);
     try (Buffer source = Contents.holding(HOST, bytes);
         Buffer target = gpu.allocate(bytes.length)) {
@@ -65,6 +72,84 @@ class RoutesTest {
       assertThatThrownBy(() -> source.copyTo(target, Staging.FORBID))
           .isInstanceOf(UnsupportedOperationException.class)
           .hasMessageContaining("IMPORT_REFUSED");
+    }
+  }
+
+  @Test
+  void anyOtherRefusalStagesOnlyTheCopyThatMetIt() {
+    LateDriver driver = new LateDriver();
+    Device gpu = driver.open();
+    byte[] bytes = Contents.random(1, MIB);
+    try (Buffer source = Contents.holding(HOST, bytes);
+        Buffer target = gpu.allocate(bytes.length)) {
+      for (RuntimeException refusal :
+          List.of(new DeviceException("NOT_NOW"), new OutOfPoolMemoryException("NOT_NOW"))) {
+        target.fill((byte) 0);
+        driver.attachFailure = refusal;
+        Transfer transfer = source.copyToAsync(target);
+        Contents.assertHolds(target, bytes);
+        assertThat(transfer.route().via()).contains("staging", "NOT_NOW");
+        driver.attachFailure = null;
+        assertThat(HOST.routeTo(gpu).kind()).isEqualTo(Route.Kind.DIRECT);
+        source.copyTo(target, Staging.FORBID);
+      }
+    }
+  }
+
+  @Test
+  void aPeerThatWasOutOfMemoryIsAskedAgain() {
+    LateDriver driver = new LateDriver();
+    Device gpu = driver.open();
+    Device peer = new LateDriver().open();
+    driver.reachesPeers =
+        () -> {
+          throw new OutOfPoolMemoryException("NOT_NOW");
+        };
+    assertThat(gpu.routeTo(peer).kind()).isEqualTo(Route.Kind.STAGED);
+    driver.reachesPeers = () -> true;
+    assertThat(gpu.routeTo(peer).kind()).isEqualTo(Route.Kind.DIRECT);
+  }
+
+  @ParameterizedTest
+  @CsvSource({"false", "true"})
+  void anUploadThatIsReadAtTheCallWaitsForTheWriterOfItsSource(boolean isPinned) {
+    LateDriver driver = new LateDriver(DeviceInfo.HostAccess.PAGEABLE);
+    Device gpu = driver.open();
+    byte[] bytes = Contents.random(5, 4096);
+    try (Buffer first = Contents.holding(gpu, bytes);
+        Buffer between = (isPinned ? gpu.memory(MemoryKind.PINNED) : HOST).allocateZeroed(4096);
+        Buffer last = gpu.allocate(4096)) {
+      driver.pauseBriefly();
+      first.copyToAsync(between);
+      between.copyToAsync(last);
+      Contents.assertHolds(last, bytes);
+    }
+  }
+
+  @Test
+  void aClosedDeviceIsNotKeptByThoseThatCopiedToIt() {
+    Device home = new LateDriver().open();
+    WeakReference<Device> closed = copyToAndClose(home);
+    assertThat(home.stats().routes()).isEmpty();
+    Await.until(
+        () -> {
+          System.gc();
+          return closed.refersTo(null);
+        });
+    Reference.reachabilityFence(home);
+  }
+
+  private static WeakReference<Device> copyToAndClose(Device home) {
+    LateDriver driver = new LateDriver();
+    driver.attachFailure = new UnsupportedOperationException("IMPORT_REFUSED");
+    try (AdoptedDevice guest = Driver.open(Pool.VULKAN, "guest:0", driver);
+        Buffer target = guest.allocate(256);
+        Buffer onHost = HOST.allocate(256);
+        Buffer atHome = home.allocate(256)) {
+      onHost.copyTo(target);
+      atHome.copyTo(target);
+      assertThat(home.stats().routes()).hasSize(1);
+      return new WeakReference<>(guest);
     }
   }
 

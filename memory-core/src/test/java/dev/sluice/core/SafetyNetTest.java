@@ -220,10 +220,10 @@ class SafetyNetTest {
   @Test
   void aDroppedScopeComesBackUnaskedAndItsWatchGoes() {
     Buffer[] holder = {Scope.open("dropped").allocate(device, 10)};
-    int watches = ScopeWatch.OPEN.size();
+    int watches = OwnerWatch.OPEN.size();
     holder[0] = null;
     System.gc();
-    while (device.stats().liveBytes() > 0 || ScopeWatch.OPEN.size() >= watches) {
+    while (device.stats().liveBytes() > 0 || OwnerWatch.OPEN.size() >= watches) {
       Thread.onSpinWait();
     }
     assertThat(device.stats().leaks()).isOne();

@@ -20,6 +20,8 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.Stream;
 import javax.management.MBeanServer;
 import javax.management.ObjectName;
@@ -148,6 +150,29 @@ class GuestTest {
             .hasSameSizeAs(ring)
             .map(Device::stats)
             .allMatch(stats -> stats.reservedBytes() + stats.stagingBytes() == 0);
+      }
+      shutDownDuringATick();
+    }
+
+    private static void shutDownDuringATick() {
+      Device host = Pool.HOST.device(0);
+      host.setLimit(8 * MIB);
+      Thread main = Thread.currentThread();
+      Semaphore inTick = new Semaphore(0);
+      AtomicBoolean isShuttingDown = new AtomicBoolean();
+      host.onPressure(
+          _ -> {
+            inTick.release();
+            while (!isShuttingDown.get() || main.getState() != Thread.State.TIMED_WAITING) {
+              Thread.onSpinWait();
+            }
+          });
+      try (Buffer _ = host.allocate(8 * MIB)) {
+        inTick.acquireUninterruptibly();
+        isShuttingDown.set(true);
+        Sluice.shutdown();
+        assertThat(Thread.getAllStackTraces().keySet())
+            .noneMatch(thread -> thread.getName().startsWith("sluice"));
       }
     }
   }

@@ -1,0 +1,42 @@
+package dev.sluice.core;
+
+import dev.sluice.Capture;
+import dev.sluice.Launch;
+import java.lang.ref.Reference;
+
+/** The caller's side of a capture. Nothing in Sluice refers to it, so a dropped one is noticed. */
+final class CaptureHandle implements Capture {
+  final CoreCapture capture;
+  private final OwnerWatch watch;
+
+  CaptureHandle(CoreCapture capture) {
+    this.capture = capture;
+    this.watch = OwnerWatch.start(this, capture::abandon);
+  }
+
+  @Override
+  public void end() {
+    try {
+      capture.end();
+      watch.cancel();
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  @Override
+  public Launch replay() {
+    return capture.replay();
+  }
+
+  @Override
+  public long peakBytes() {
+    return capture.region.peakBytes();
+  }
+
+  @Override
+  public void close() {
+    end();
+    capture.close();
+  }
+}

@@ -1,0 +1,37 @@
+package dev.sluice.core;
+
+import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
+
+/**
+ * A step that others wait for, and that is therefore repeated while the Java heap is full. It must
+ * be safe to repeat. Keep one in a static field, so that running it allocates and loads nothing.
+ */
+final class Retry<T> {
+  /** The thread that runs the step may be the one that fills the heap, so it has to give up. */
+  private static final long MAX_NANOS = TimeUnit.SECONDS.toNanos(30);
+
+  private final Consumer<T> step;
+
+  Retry(Consumer<T> step) {
+    this.step = step;
+    Waits.pause(0); // Loads what a retry needs, while there is room.
+  }
+
+  void run(T subject) {
+    long start = 0;
+    for (int attempt = 0; ; attempt++) {
+      try {
+        step.accept(subject);
+        return;
+      } catch (OutOfMemoryError heapIsFull) {
+        if (attempt == 0) {
+          start = System.nanoTime();
+        } else if (System.nanoTime() - start > MAX_NANOS) {
+          throw heapIsFull;
+        }
+        Waits.pause(1_000_000);
+      }
+    }
+  }
+}
