@@ -10,9 +10,10 @@ public final class Sluice {
 
   /**
    * Sets a setting, ahead of the system property and the environment variable of that name. Call it
-   * before the pools that it concerns are first used.
+   * before the pools that it concerns are first used; a change that comes later logs a warning. It
+   * also corrects a bad value from outside, which keeps Sluice or a pool from starting.
    *
-   * @throws IllegalArgumentException for an unknown key or a bad value; it names the nearest valid
+   * @throws IllegalArgumentException for an unknown key or a bad value
    */
   public static void configure(String key, String value) {
     Settings.set(key, value);

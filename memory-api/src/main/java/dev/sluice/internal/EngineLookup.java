@@ -5,7 +5,10 @@ import java.util.ServiceConfigurationError;
 import java.util.ServiceLoader;
 import org.jspecify.annotations.Nullable;
 
-/** Finds core on first use, through the class loader that loaded the API. */
+/**
+ * Finds core on first use, through the class loader that loaded the API. Every way into core leads
+ * through here and no failure is kept, so a bad setting can be corrected.
+ */
 final class EngineLookup {
   private static volatile @Nullable Engine found;
 
@@ -19,6 +22,7 @@ final class EngineLookup {
   private static synchronized Engine find() {
     Engine engine = found;
     if (engine == null) {
+      Settings.checkCommon();
       NativeAccess.check();
       try {
         engine =

@@ -1,31 +1,34 @@
 package dev.sluice.internal;
 
+import dev.sluice.Pool;
 import java.util.List;
 import java.util.Locale;
+import java.util.Optional;
 import java.util.function.Function;
+import java.util.function.LongUnaryOperator;
 import java.util.stream.Stream;
 
 /** Every setting there is, with the form of its value. */
 enum Setting {
-  HOST_LIMIT(Form.AMOUNT),
-  DISK_LIMIT(Form.AMOUNT),
-  CUDA_LIMIT(Form.AMOUNT),
-  OPENCL_LIMIT(Form.AMOUNT),
-  VULKAN_LIMIT(Form.AMOUNT),
-  PRESSURE_THRESHOLD(Form.AMOUNT),
-  FRAGMENTATION_THRESHOLD(Form.AMOUNT),
-  COMPACTION_MAX(Form.AMOUNT),
+  HOST_LIMIT(Form.LIMIT),
+  DISK_LIMIT(Form.LIMIT),
+  CUDA_LIMIT(Form.LIMIT),
+  OPENCL_LIMIT(Form.LIMIT),
+  VULKAN_LIMIT(Form.LIMIT),
+  PRESSURE_THRESHOLD(Form.THRESHOLD),
+  FRAGMENTATION_THRESHOLD(Form.THRESHOLD),
+  COMPACTION_MAX(Form.THRESHOLD),
   IDLE_TIME(Form.TIME),
   LEAKS_WATCH(Form.oneOf("large", "all", "none")),
   LEAKS_TRACK(Form.oneOf("sampled", "all", "none")),
   DEBUG(Form.SWITCH),
   RECORD(Form.TEXT),
   JMX(Form.SWITCH),
-  REGISTER_CAP(Form.AMOUNT),
+  REGISTER_CAP(Form.THRESHOLD),
   DISK_DIR(Form.TEXT),
   PORTABLE(Form.SWITCH),
   CUDA_ALLOCATOR(Form.oneOf("range", "chunks", "native")),
-  CUDA_THRESHOLD(Form.AMOUNT),
+  CUDA_THRESHOLD(Form.THRESHOLD),
   OPENCL_DISCRETE(Form.SWITCH),
   VULKAN_DISCRETE(Form.SWITCH),
   VULKAN_NOIMPORT(Form.SWITCH),
@@ -34,7 +37,8 @@ enum Setting {
   /** Checks a value, and throws {@link IllegalArgumentException} with what would be valid. */
   interface Form {
     Form TEXT = _ -> {};
-    Form AMOUNT = value -> Sizes.parse(value, 0);
+    Form LIMIT = Sizes::parseLimit;
+    Form THRESHOLD = Sizes::parseThreshold;
     Form TIME = Settings::parseTime;
     Form SWITCH =
         oneOf("true or false", List.of("true", "false", "on", "off", "yes", "no", "1", "0"));
@@ -50,7 +54,9 @@ enum Setting {
         String word = value.strip().toLowerCase(Locale.ROOT);
         if (!words.contains(word)) {
           throw new IllegalArgumentException(
-              "did you mean '%s'? Set it to %s".formatted(Spelling.nearest(word, words), advice));
+              Spelling.meant(word, words).map("did you mean '%s'? Set"::formatted).orElse("set")
+                  + " it to "
+                  + advice);
         }
       };
     }
@@ -71,25 +77,54 @@ enum Setting {
     return "SLUICE_" + name();
   }
 
-  String checked(String value) {
+  boolean belongsTo(Pool pool) {
+    return name().startsWith(pool.name() + "_");
+  }
+
+  boolean isCommon() {
+    return Stream.of(Pool.values()).noneMatch(this::belongsTo);
+  }
+
+  /** Returns whether core reads it in a class initializer, which a failure would break for good. */
+  boolean isConstant() {
+    return switch (this) {
+      case LEAKS_WATCH, LEAKS_TRACK, DEBUG, RECORD, JMX -> true;
+      default -> false;
+    };
+  }
+
+  LongUnaryOperator amount(String value) {
+    return form.equals(Form.LIMIT) ? Sizes.parseLimit(value) : Sizes.parseThreshold(value);
+  }
+
+  /** Returns what is wrong with a value, if anything. */
+  Optional<String> fault(String value) {
     try {
       form.check(value);
-      return value;
+      return Optional.empty();
     } catch (IllegalArgumentException e) {
-      throw new IllegalArgumentException(
-          "the setting %s is '%s': %s".formatted(key(), value, e.getMessage()), e);
+      return Optional.of(
+          "the setting %s is %s: %s".formatted(key(), Names.quoted(value), e.getMessage()));
     }
   }
 
-  /** Returns the setting with a name, which is a key or a variable as the function gives it. */
-  static Setting named(String name, Function<Setting, String> naming) {
+  static Setting withKey(String key) {
     for (Setting setting : values()) {
-      if (naming.apply(setting).equals(name)) {
+      if (setting.key().equals(key)) {
         return setting;
       }
     }
-    throw new IllegalArgumentException(
-        "there is no setting %s; did you mean %s?"
-            .formatted(name, Spelling.nearest(name, Stream.of(values()).map(naming).toList())));
+    throw new IllegalArgumentException(unknown(key, names(Setting::key)));
+  }
+
+  /** Returns all keys or all variables. */
+  static List<String> names(Function<Setting, String> naming) {
+    return Stream.of(values()).map(naming).toList();
+  }
+
+  static String unknown(String name, List<String> valid) {
+    return "there is no setting "
+        + Names.quoted(name)
+        + Spelling.meant(name, valid).map("; did you mean %s?"::formatted).orElse("");
   }
 }

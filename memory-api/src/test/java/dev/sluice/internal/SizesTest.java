@@ -9,13 +9,36 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 class SizesTest {
   @ParameterizedTest
-  @CsvSource({"0,0", "4096,4096", "12B,12", "64M,67108864", "2 GiB,2147483648", "1.5k,1536"})
+  @CsvSource({
+    "0,0",
+    "4096,4096",
+    "12B,12",
+    "64M,67108864",
+    "2 GiB,2147483648",
+    "1.5k,1536",
+    ".5k,512",
+    "'1,5k',1536",
+    "'0,125k',128",
+    "2\u00a0k,2048"
+  })
   void parsesWhatPeopleType(String text, long bytes) {
     assertThat(Sizes.parse(text)).isEqualTo(bytes);
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"", "M", "-1", "1,5G", "12 parsecs", "9999999999T"})
+  @ValueSource(
+      strings = {
+        "",
+        "M",
+        "-1",
+        "1,500M",
+        "1,000,000",
+        "1.5",
+        "0.8",
+        "50%",
+        "12 parsecs",
+        "9999999999T"
+      })
   void refusesOtherTextByName(String text) {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> Sizes.parse(text))

@@ -13,7 +13,6 @@ import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.SharedLease;
 import dev.sluice.internal.Engine;
-import dev.sluice.internal.Settings;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.FileChunk;
 import dev.sluice.spi.FileDriver;
@@ -32,9 +31,7 @@ public final class CoreEngine implements Engine {
   private final Pools pools = new Pools(CoreEngine.class.getClassLoader());
 
   /** Finds the backends, and opens none. */
-  public CoreEngine() {
-    Settings.unknownNames().forEach(Log::warn);
-  }
+  public CoreEngine() {}
 
   @Override
   public List<Device> devices(Pool pool) {

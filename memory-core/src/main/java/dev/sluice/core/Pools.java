@@ -78,6 +78,9 @@ final class Pools {
 
     private synchronized List<Device> openOnce() {
       if (devices == null && failure == null) {
+        if (backend != null) {
+          Settings.check(pool); // This failure is not kept, for the setting can be corrected.
+        }
         try {
           devices = open();
         } catch (PoolUnavailableException e) {
@@ -106,14 +109,6 @@ final class Pools {
             loadFailures.isEmpty() ? reason : reason + " (failed to load: " + loadFailures + ")",
             null);
       }
-      // These are read later, where a bad value could not be reported as clearly.
-      List.of(
-              "sluice.leaks.watch",
-              "sluice.leaks.track",
-              "sluice.register.cap",
-              "sluice.debug",
-              "sluice.jmx")
-          .forEach(Settings::text);
       List<Device> opened = new ArrayList<>();
       for (Driver driver : backend.open()) {
         opened.add(new CoreDevice(pool, pool.id() + ":" + opened.size(), driver));
