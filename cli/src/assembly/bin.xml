@@ -18,6 +18,11 @@
       <fileMode>0755</fileMode>
     </file>
     <file>
+      <source>../bin/java-options.sh</source>
+      <outputDirectory>bin</outputDirectory>
+      <fileMode>0644</fileMode>
+    </file>
+    <file>
       <source>../samples/tiny-mlp.safetensors</source>
       <outputDirectory>samples</outputDirectory>
       <fileMode>0644</fileMode>

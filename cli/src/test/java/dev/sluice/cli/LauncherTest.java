@@ -8,6 +8,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.nio.file.attribute.PosixFilePermissions;
+import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -19,6 +20,18 @@ import org.junit.jupiter.api.io.TempDir;
 @EnabledOnOs(value = OS.LINUX, disabledReason = "needs bash and flock")
 class LauncherTest {
   private static final String SOURCE = "my checkout/cli/src/main/A.java";
+  private static final String OPTIONS =
+      " -Xmx64m  *\n-Da=\"2 GiB\"\t'-Db=\"x\" y' \"$(pwd) `pwd`\" -- -Dc=\\$HOME; -Dd=o'clock ";
+  private static final List<String> WORDS =
+      List.of(
+          "-Xmx64m",
+          "*",
+          "-Da=2 GiB",
+          "-Db=\"x\" y",
+          "$(pwd) `pwd`",
+          "--",
+          "-Dc=\\$HOME;",
+          "-Dd=o'clock");
 
   @TempDir Path folder;
 
@@ -37,9 +50,15 @@ class LauncherTest {
         sleep 0.2
         grep -q good cli/src/main/A.java && mkdir -p cli/target/lib
         """);
-    Path launcher = folder.resolve("my checkout/bin/sluice");
-    Files.copy(Run.ROOT.resolve("bin/sluice"), launcher, StandardCopyOption.COPY_ATTRIBUTES);
+    copy("bin/java-options.sh", "my checkout/bin");
+    Path launcher = copy("bin/sluice", "my checkout/bin");
     Files.createSymbolicLink(folder.resolve("link"), folder.relativize(launcher));
+  }
+
+  private Path copy(String script, String into) throws IOException {
+    Path source = Run.ROOT.resolve(script);
+    Path target = folder.resolve(into).resolve(source.getFileName());
+    return Files.copy(source, target, StandardCopyOption.COPY_ATTRIBUTES);
   }
 
   private void write(String path, String content) throws IOException {
@@ -50,12 +69,16 @@ class LauncherTest {
   }
 
   private Process start() throws IOException {
-    ProcessBuilder builder = new ProcessBuilder("../link", "load", "two words");
+    return start(OPTIONS, "../link", "load", "--", "two words");
+  }
+
+  private Process start(String options, String... command) throws IOException {
+    ProcessBuilder builder = new ProcessBuilder(command);
     Map<String, String> environment =
         builder.directory(folder.resolve("tools").toFile()).environment();
     environment.put("PATH", folder.resolve("tools/bin") + ":" + environment.get("PATH"));
     environment.put("BUILD_LOG", folder.resolve("builds").toString());
-    environment.put("SLUICE_JAVA_OPTS", "-Xmx64m *");
+    environment.put("SLUICE_JAVA_OPTS", options);
     environment.put("LC_ALL", "C");
     return builder.start();
   }
@@ -72,9 +95,31 @@ class LauncherTest {
     assertThat(run.status()).as(run.err()).isZero();
     assertThat(run.out().lines())
         .startsWith(folder.resolve("tools").toRealPath().toString(), "UTF-8")
-        .containsSequence("-Xmx64m", "*")
-        .endsWith(Main.class.getName(), "load", "two words")
+        .containsSequence(WORDS)
+        .endsWith(Main.class.getName(), "load", "--", "two words")
         .doesNotContain("Maven talks");
+  }
+
+  @Test
+  void anOpenQuoteIsWrongUsage() throws Exception {
+    Run run = finish(start("-Da=\"2 GiB", "../link", "devices"));
+    assertThat(run.status()).isEqualTo(2);
+    assertThat(run.out()).isEmpty();
+    assertThat(run.err()).contains("SLUICE_JAVA_OPTS", "not closed");
+  }
+
+  @Test
+  void theSoakAndTheBundleReadTheOptionsAlike() throws Exception {
+    write("my checkout/stress/launch", "#!/bin/sh\nprintf '%s\\n' \"$@\"");
+    Path soak = copy("bin/soak", "my checkout/bin");
+    assertThat(finish(start(OPTIONS, soak.toString(), "1")).out().lines()).containsSequence(WORDS);
+
+    write("bundle/runtime/bin/java", "#!/bin/sh\nprintf '%s\\n' \"$@\"");
+    write("bundle/VERSION", "");
+    copy("bin/java-options.sh", "bundle");
+    Run run = finish(start(OPTIONS, copy("bin/bundled/run", "bundle").toString(), "../results"));
+    assertThat(run.status()).as(run.err()).isZero();
+    assertThat(Files.readAllLines(folder.resolve("results/bench.md"))).containsSequence(WORDS);
   }
 
   @Test
