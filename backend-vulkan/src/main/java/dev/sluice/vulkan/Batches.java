@@ -115,9 +115,10 @@ final class Batches {
       send(commands);
       timeline.submitted++;
       lastUsed = lane;
-      lane.buffers().markSubmitted(commands);
       recording = null;
       waits.clear();
+      // Last, for it may find the Java heap full, and a drain would then free commands that run.
+      lane.buffers().markSubmitted(commands);
     }
     return new Timeline.Point(timeline, timeline.submitted);
   }

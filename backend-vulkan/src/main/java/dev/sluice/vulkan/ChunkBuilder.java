@@ -69,17 +69,13 @@ final class ChunkBuilder {
     return make(device, builder -> builder.staging(bytes));
   }
 
+  /**
+   * Only the driver's answer about the pointer is final. The import itself fails with {@code
+   * VK_ERROR_INVALID_EXTERNAL_HANDLE} also when a pin finds no memory, or while another import has
+   * the same pages; and whether pages fit the driver's units depends on the range.
+   */
   static VulkanChunk importHost(LogicalDevice device, MemorySegment host) {
-    return make(
-        device,
-        builder -> {
-          try {
-            return builder.imported(host);
-          } catch (OutOfPoolMemoryException e) {
-            // Drivers also say this of pages that they can never pin.
-            throw new DeviceException("cannot import host memory: " + e.getMessage(), e);
-          }
-        });
+    return make(device, builder -> builder.imported(host));
   }
 
   private static VulkanChunk make(LogicalDevice device, Function<ChunkBuilder, VulkanChunk> steps) {
@@ -143,19 +139,29 @@ final class ChunkBuilder {
         PageRange.enclosing(
             host.address(), host.byteSize(), physical.importAlignment, MemoryUtil.PAGE_SIZE);
     var pointer = VkMemoryHostPointerPropertiesEXT.calloc(scratch).sType$Default();
-    device.check(
-        vkGetMemoryHostPointerPropertiesEXT(device.handle, HOST_POINTER, pages.address(), pointer),
-        "vkGetMemoryHostPointerPropertiesEXT");
+    String query = "vkGetMemoryHostPointerPropertiesEXT";
+    int result =
+        vkGetMemoryHostPointerPropertiesEXT(device.handle, HOST_POINTER, pages.address(), pointer);
+    if (result == VK_ERROR_INVALID_EXTERNAL_HANDLE) {
+      throw new UnsupportedOperationException(Results.describe(result, query));
+    }
+    device.check(result, query);
     VkMemoryRequirements needs = createBuffer(pages.bytes(), TRANSFER_USAGE, HOST_POINTER);
     if (needs.size() != pages.bytes()) {
       throw new DeviceException("the driver pads this buffer beyond the host memory's pages");
     }
+    Optional<MemoryTypes.Type> type = types.host(needs.memoryTypeBits() & pointer.memoryTypeBits());
+    if (type.isEmpty()) {
+      throw new UnsupportedOperationException(
+          "the driver allows no suitable memory type for this host memory");
+    }
+    PageProtection.requireWritable(pages);
     allocation.pNext(
         VkImportMemoryHostPointerInfoEXT.calloc(scratch)
             .sType$Default()
             .handleType(HOST_POINTER)
             .pHostPointer(pages.address()));
-    bindMemory(needs, required(types.host(needs.memoryTypeBits() & pointer.memoryTypeBits())));
+    bindMemory(needs, type.get());
     return chunk(host.address() - pages.address(), host);
   }
 
@@ -187,7 +193,9 @@ final class ChunkBuilder {
 
   /** Past its budget a driver may not fail but page to RAM, and core would never make room. */
   private void bindNewMemory(VkMemoryRequirements needs, Optional<MemoryTypes.Type> choice) {
-    MemoryTypes.Type type = required(choice);
+    MemoryTypes.Type type =
+        choice.orElseThrow(
+            () -> new DeviceException("the driver allows no suitable memory type for a buffer"));
     long budget = physical.freeBytes(type.heap());
     if (budget >= 0) {
       requireAtMost(needs.size(), budget, "what is left of the driver's memory budget");
@@ -202,11 +210,6 @@ final class ChunkBuilder {
     device.check(vkAllocateMemory(device.handle, allocation, null, handle), "vkAllocateMemory");
     memory = handle.get(0);
     device.check(vkBindBufferMemory(device.handle, buffer, memory, 0), "vkBindBufferMemory");
-  }
-
-  private static MemoryTypes.Type required(Optional<MemoryTypes.Type> choice) {
-    return choice.orElseThrow(
-        () -> new DeviceException("the driver allows no suitable memory type for a buffer"));
   }
 
   /** Vulkan leaves these checks to the caller. */

@@ -4,7 +4,6 @@ import static org.lwjgl.vulkan.KHRExternalMemoryFd.vkGetMemoryFdKHR;
 import static org.lwjgl.vulkan.VK10.VK_QUEUE_FAMILY_IGNORED;
 import static org.lwjgl.vulkan.VK11.VK_QUEUE_FAMILY_EXTERNAL;
 
-import dev.sluice.DeviceException;
 import dev.sluice.Region;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.MemoryExchange;
@@ -36,7 +35,7 @@ final class Exporter implements MemoryExchange {
   @Override
   public Exported export(Chunk chunk) {
     if (!(chunk instanceof VulkanChunk own && own.isExportable())) {
-      throw new DeviceException("the driver cannot export memory of this type");
+      throw new UnsupportedOperationException("the driver cannot export memory of this type");
     }
     try (Scratch scratch = Scratch.open()) {
       var info =
@@ -86,8 +85,18 @@ final class Exporter implements MemoryExchange {
       loans.passOwnership(chunk, parts, fromFamily, toFamily);
       loans.fence().await();
     } catch (RuntimeException | Error e) {
-      loans.drain();
+      while (!tryDrain(loans)) {}
       throw e;
+    }
+  }
+
+  /** Core does not know this queue, so nobody else would try again once the Java heap has room. */
+  private static boolean tryDrain(VulkanQueue queue) {
+    try {
+      queue.drain();
+      return true;
+    } catch (OutOfMemoryError e) {
+      return false;
     }
   }
 }

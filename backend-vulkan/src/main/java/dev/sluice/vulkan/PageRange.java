@@ -22,4 +22,8 @@ record PageRange(long address, long bytes) {
     }
     return new PageRange(start, end - start);
   }
+
+  long end() {
+    return address + bytes;
+  }
 }

@@ -13,12 +13,16 @@ final class Results {
     if (result >= VK_SUCCESS) {
       return;
     }
-    String message = call + " failed with " + name(result);
+    String message = describe(result, call);
     throw switch (result) {
       case VK_ERROR_OUT_OF_HOST_MEMORY, VK_ERROR_OUT_OF_DEVICE_MEMORY, VK_ERROR_TOO_MANY_OBJECTS ->
           new OutOfPoolMemoryException(message);
       default -> new DeviceException(message);
     };
+  }
+
+  static String describe(int result, String call) {
+    return call + " failed with " + name(result);
   }
 
   static String name(int result) {

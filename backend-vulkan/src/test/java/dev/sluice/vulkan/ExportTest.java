@@ -7,6 +7,7 @@ import static org.lwjgl.system.MemoryUtil.*;
 import static org.lwjgl.vulkan.VK11.*;
 
 import dev.sluice.DeviceException;
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Region;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
@@ -167,8 +168,17 @@ class ExportTest {
     Chunk chunk = Lavapipe.driver(0).allocate(BYTES);
     assertThat(Spy.calls("vkDestroyBuffer")).isOne();
     assertThatThrownBy(() -> Lavapipe.driver(0).exchange().export(chunk))
-        .isInstanceOf(DeviceException.class)
+        .isInstanceOf(UnsupportedOperationException.class)
         .hasMessageContaining("cannot export");
+    chunk.release();
+  }
+
+  @Test
+  void aLackOfDescriptorsMayPass() {
+    Chunk chunk = Lavapipe.driver(0).allocate(BYTES);
+    Spy.fail("vkGetMemoryFdKHR", VK_ERROR_TOO_MANY_OBJECTS);
+    assertThatThrownBy(() -> Lavapipe.driver(0).exchange().export(chunk))
+        .isInstanceOf(OutOfPoolMemoryException.class);
     chunk.release();
   }
 

@@ -3,10 +3,12 @@ package dev.sluice.vulkan;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.params.provider.Arguments.arguments;
 import static org.lwjgl.system.MemoryUtil.memPutInt;
 import static org.lwjgl.vulkan.VK11.*;
 
 import dev.sluice.DeviceException;
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.QueueDriver;
@@ -19,7 +21,9 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
 import org.lwjgl.vulkan.VkImportMemoryHostPointerInfoEXT;
 import org.lwjgl.vulkan.VkMemoryAllocateInfo;
 import org.lwjgl.vulkan.VkMemoryHostPointerPropertiesEXT;
@@ -92,21 +96,37 @@ class ImportTest {
           return VK_SUCCESS;
         });
     assertThatThrownBy(() -> Lavapipe.driver(0).attach(pages))
-        .isInstanceOf(DeviceException.class)
+        .isInstanceOf(UnsupportedOperationException.class)
         .hasMessageContaining("no suitable memory type");
     assertThat(Spy.calls("vkAllocateMemory")).isZero();
   }
 
+  @ParameterizedTest
+  @MethodSource
+  void onlyARefusalThatCannotChangeIsUnsupported(String call, int result, Class<?> type) {
+    Spy.fail(call, result);
+    assertThatThrownBy(() -> Lavapipe.driver(0).attach(pages))
+        .isInstanceOf(type)
+        .hasMessageContainingAll(call, Results.name(result));
+    Spy.reset();
+    Lavapipe.driver(0).attach(pages).release();
+  }
+
+  static List<Arguments> onlyARefusalThatCannotChangeIsUnsupported() {
+    String query = "vkGetMemoryHostPointerPropertiesEXT";
+    return List.of(
+        arguments(query, VK_ERROR_INVALID_EXTERNAL_HANDLE, UnsupportedOperationException.class),
+        arguments(query, VK_ERROR_OUT_OF_HOST_MEMORY, OutOfPoolMemoryException.class),
+        arguments("vkAllocateMemory", VK_ERROR_INVALID_EXTERNAL_HANDLE, DeviceException.class),
+        arguments("vkAllocateMemory", VK_ERROR_UNKNOWN, DeviceException.class),
+        arguments(
+            "vkAllocateMemory", VK_ERROR_OUT_OF_DEVICE_MEMORY, OutOfPoolMemoryException.class));
+  }
+
   @Test
-  void everyRefusalIsADeviceException() {
-    for (int result : new int[] {VK_ERROR_INVALID_EXTERNAL_HANDLE, VK_ERROR_OUT_OF_DEVICE_MEMORY}) {
-      Spy.fail("vkAllocateMemory", result);
-      assertThatThrownBy(() -> Lavapipe.driver(0).attach(pages))
-          .isInstanceOf(DeviceException.class)
-          .hasMessageContaining(Results.name(result));
-    }
+  void anImportPastTheLargestBufferIsALackOfMemory() {
     assertThatThrownBy(() -> Lavapipe.driver(0).attach(pages.reinterpret(1L << 45)))
-        .isInstanceOf(DeviceException.class)
+        .isInstanceOf(OutOfPoolMemoryException.class)
         .hasMessageContaining("largest buffer");
   }
 }

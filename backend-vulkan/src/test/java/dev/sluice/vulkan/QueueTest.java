@@ -13,6 +13,8 @@ import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.DeviceFence;
 import dev.sluice.spi.QueueDriver;
 import java.lang.foreign.MemorySegment;
+import java.lang.reflect.Field;
+import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -231,6 +233,51 @@ class QueueTest {
       ended.set(true);
     }
     assertThat(waiters).allMatch(Future::resultNow);
+  }
+
+  /** A thread whose status is set does not park. */
+  @Test
+  void anInterruptedVirtualThreadPollsWithItsStatusClear() throws Exception {
+    DeviceFence fence = fill(queue, 1);
+    List<Boolean> statuses = new ArrayList<>();
+    Spy.on(
+        "vkWaitSemaphores",
+        (_, real) -> {
+          statuses.add(Thread.currentThread().isInterrupted());
+          Thread.currentThread().interrupt();
+          return statuses.size() < 3 ? VK_TIMEOUT : real.getAsLong();
+        });
+    Thread.startVirtualThread(fence::await).join();
+    assertThat(statuses).hasSizeGreaterThanOrEqualTo(3).containsOnly(false);
+  }
+
+  @Test
+  void aFullJavaHeapJustAfterASubmissionFreesNoCommandsThatRun() throws Exception {
+    LogicalDevice device = ((VulkanChunk) own).device();
+    Lane lane = new Lane(device, device.queues.copies());
+    Field submitted = CommandBuffers.class.getDeclaredField("submitted");
+    submitted.setAccessible(true);
+    submitted.set(lane.buffers(), new DequeThatCannotGrow());
+    Batches batches = new Batches(device, lane);
+    batches.open();
+    Spy.on("vkFreeCommandBuffers", (_, _) -> 0);
+
+    assertThatThrownBy(batches::submit).isInstanceOf(OutOfMemoryError.class);
+    batches.drain(false);
+
+    assertThat(Spy.calls("vkWaitSemaphores")).isPositive();
+    assertThat(Spy.calls("vkFreeCommandBuffers")).isZero();
+    lane.close();
+    batches.close();
+  }
+
+  private static final class DequeThatCannotGrow extends ArrayDeque<Object> {
+    private static final long serialVersionUID = 1;
+
+    @Override
+    public void addLast(Object element) {
+      throw new OutOfMemoryError();
+    }
   }
 
   @ParameterizedTest

@@ -3,7 +3,9 @@ package dev.sluice.vulkan;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static org.lwjgl.system.MemoryUtil.memASCII;
 import static org.lwjgl.vulkan.EXTExternalMemoryHost.VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT;
+import static org.lwjgl.vulkan.VK11.VK_ERROR_INVALID_EXTERNAL_HANDLE;
 
+import dev.sluice.internal.Libc;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -30,6 +32,12 @@ final class Spy {
   interface Hook {
     long call(long[] args, LongSupplier real);
   }
+
+  /** Faults pages in as a driver's pin for writing does, and fails where that would. */
+  private static final int MADV_POPULATE_WRITE = 23;
+
+  /** Since Linux 5.14. */
+  private static final boolean CAN_POPULATE = Libc.madvise(MemorySegment.NULL, MADV_POPULATE_WRITE);
 
   private static final int MAX_ARGS = 10;
   private static final long IMPORT_ALIGNMENT = 4096;
@@ -148,8 +156,8 @@ final class Spy {
         return wrap(memASCII(args[1]), call(real, args));
       }
       CALLS.merge(function, 1, Integer::sum);
-      if (function.equals("vkAllocateMemory")) {
-        checkImport(VkMemoryAllocateInfo.create(args[1]));
+      if (function.equals("vkAllocateMemory") && !checkImport(args[1])) {
+        return VK_ERROR_INVALID_EXTERNAL_HANDLE;
       }
       Hook hook = HOOKS.get(function);
       return hook == null ? call(real, args) : hook.call(args, () -> call(real, args));
@@ -159,14 +167,24 @@ final class Spy {
     }
   }
 
-  private static void checkImport(VkMemoryAllocateInfo info) {
-    if (info.pNext() != 0) {
-      var source = VkImportMemoryHostPointerInfoEXT.create(info.pNext());
-      if (source.sType() == VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT
-          && (source.pHostPointer() | info.allocationSize()) % IMPORT_ALIGNMENT != 0) {
-        Lavapipe.complain("an import is not aligned to minImportedHostPointerAlignment");
-      }
+  /** Complains, and returns false, if an allocation imports what would harm a real driver. */
+  private static boolean checkImport(long allocateInfo) {
+    long source = find(allocateInfo, VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT);
+    if (source == 0) {
+      return true;
     }
+    MemorySegment pages =
+        MemorySegment.ofAddress(VkImportMemoryHostPointerInfoEXT.npHostPointer(source))
+            .reinterpret(VkMemoryAllocateInfo.nallocationSize(allocateInfo));
+    if ((pages.address() | pages.byteSize()) % IMPORT_ALIGNMENT != 0) {
+      Lavapipe.complain("an import is not aligned to minImportedHostPointerAlignment");
+      return false;
+    }
+    if (CAN_POPULATE && !Libc.madvise(pages, MADV_POPULATE_WRITE)) {
+      Lavapipe.complain("an import has pages that cannot be pinned for writing");
+      return false;
+    }
+    return true;
   }
 
   private static long call(long function, long[] args) {

@@ -27,7 +27,13 @@ public interface MemoryExchange {
     return false;
   }
 
-  /** Exports a chunk. The caller owns the descriptor. */
+  /**
+   * Exports a chunk. The caller owns the descriptor. If this throws {@link
+   * dev.sluice.DeviceException} or runs out of memory, core stages that one copy.
+   *
+   * @throws UnsupportedOperationException if memory of this kind can never be exported. Core then
+   *     stages all copies between the importer and that wrapped memory, or that whole pool.
+   */
   default Exported export(Chunk chunk) {
     throw new UnsupportedOperationException("this device exports no memory");
   }
@@ -44,7 +50,10 @@ public interface MemoryExchange {
 
   /**
    * Makes exported memory a chunk that this device's queues copy as their own. It owns the
-   * descriptor even if it throws. Core releases the result before the exported chunk.
+   * descriptor even if it throws. Core releases the result before the exported chunk. A refusal
+   * means what it does from {@link #export}.
+   *
+   * @throws UnsupportedOperationException if memory of this kind can never be imported
    */
   default Chunk importMemory(Exported memory) {
     throw new UnsupportedOperationException("this device imports no memory");
