@@ -3,6 +3,8 @@ package dev.sluice.opencl;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import dev.sluice.DeviceException;
+import dev.sluice.OutOfPoolMemoryException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import org.jocl.CL;
@@ -40,7 +42,7 @@ final class Context {
             status -> Status.check("clCreateContext", status));
     try {
       return new Context(handle, hardware.device());
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | Error e) {
       Status.warn("clReleaseContext", Jocl.status(() -> CL.clReleaseContext(handle)));
       throw e;
     }
@@ -64,31 +66,48 @@ final class Context {
   }
 
   /**
-   * Creates a buffer that has its memory. Many drivers allocate only for a buffer's first command,
-   * and a migration without contents is the cheapest one.
+   * Creates a buffer that has its memory. Many drivers allocate only for a buffer's first command.
+   * Intel's ignores a migration, so that command is a fill of one byte.
    */
   cl_mem createResidentBuffer(long flags, long bytes, @Nullable Pointer host) {
     cl_mem mem = createBuffer(flags, bytes, host);
-    try (Arena arena = Arena.ofConfined()) {
-      MemorySegment event = arena.allocate(JAVA_LONG);
-      int status =
-          Native.enqueueMigrate(
-              housekeeping.getNativePointer(),
-              1,
-              arena.allocateFrom(JAVA_LONG, mem.getNativePointer()).address(),
-              CL.CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED,
-              event.address());
-      if (status == CL.CL_SUCCESS) {
-        // Left running, it could also discard what another queue writes first.
-        EventFence migrated = new EventFence(event.toArray(JAVA_LONG));
-        status = migrated.awaitStatus();
-        migrated.release();
-      }
-      Status.checkAllocation("clEnqueueMigrateMemObjects", bytes, status);
+    try {
+      Status.checkAllocation("clEnqueueFillBuffer", bytes, fillFirstByte(mem));
       return mem;
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | Error e) {
       release(mem);
       throw e;
+    }
+  }
+
+  /** Returns whether the device still runs commands, which after a crash or a loss it does not. */
+  boolean isWorking() {
+    try {
+      release(createResidentBuffer(0, 1, null));
+      return true;
+    } catch (DeviceException | OutOfPoolMemoryException e) {
+      return false;
+    }
+  }
+
+  /**
+   * Left running, the fill could overwrite a first write, so nothing is allocated until its end.
+   */
+  private int fillFirstByte(cl_mem mem) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment scratch = arena.allocate(JAVA_LONG);
+      long zero = arena.allocate(1).address();
+      long queue = housekeeping.getNativePointer();
+      int queued =
+          Native.enqueueFill(queue, mem.getNativePointer(), 0, 1, zero, 1, scratch.address());
+      if (queued != CL.CL_SUCCESS) {
+        return queued;
+      }
+      int waited = Native.waitForEvents(1, scratch.address());
+      long event = scratch.get(JAVA_LONG, 0);
+      int status = EventFence.statusOf(event, scratch);
+      Status.warn("clReleaseEvent", Native.releaseEvent(event));
+      return status < 0 ? status : waited;
     }
   }
 

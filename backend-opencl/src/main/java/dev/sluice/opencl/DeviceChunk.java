@@ -49,7 +49,7 @@ record DeviceChunk(cl_mem mem, long origin, @Nullable MemorySegment segment, Run
       Pointer start = Pointer.to(storage.asSlice(0, 1).asByteBuffer());
       cl_mem mem = context.createResidentBuffer(CL.CL_MEM_USE_HOST_PTR, padded, start);
       return new DeviceChunk(mem, origin, segment, free);
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | Error e) {
       free.run();
       throw e;
     }

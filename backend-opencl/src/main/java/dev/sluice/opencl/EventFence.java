@@ -11,6 +11,7 @@ import org.jocl.CL;
 /** Owns the {@code cl_event}s of a run of commands, in the order of their queue. */
 final class EventFence implements DeviceFence {
   private final long[] events;
+  private int releasedCount;
 
   EventFence(long... events) {
     this.events = events;
@@ -34,7 +35,7 @@ final class EventFence implements DeviceFence {
   }
 
   /** Waits, and returns the error of the first command that failed, or else that of the wait. */
-  int awaitStatus() {
+  private int awaitStatus() {
     try (Arena arena = Arena.ofConfined()) {
       int waited =
           Native.waitForEvents(events.length, arena.allocateFrom(JAVA_LONG, events).address());
@@ -49,7 +50,8 @@ final class EventFence implements DeviceFence {
     }
   }
 
-  private static int statusOf(long event, MemorySegment scratch) {
+  /** Returns a command's state, which is negative if it has failed. */
+  static int statusOf(long event, MemorySegment scratch) {
     int asked =
         Native.getEventInfo(
             event, CL.CL_EVENT_COMMAND_EXECUTION_STATUS, Integer.BYTES, scratch.address());
@@ -58,8 +60,8 @@ final class EventFence implements DeviceFence {
 
   @Override
   public void release() {
-    for (long event : events) {
-      Status.warn("clReleaseEvent", Native.releaseEvent(event));
+    while (releasedCount < events.length) {
+      Status.warn("clReleaseEvent", Native.releaseEvent(events[releasedCount++]));
     }
   }
 }

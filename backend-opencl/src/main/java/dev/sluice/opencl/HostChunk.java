@@ -29,7 +29,7 @@ record HostChunk(MemorySegment segment, long address, Runnable free) implements 
             context.unmap(mem, mapping);
             Context.release(mem);
           });
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | Error e) {
       Context.release(mem);
       throw e;
     }

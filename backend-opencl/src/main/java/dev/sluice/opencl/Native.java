@@ -37,8 +37,6 @@ final class Native {
   private static final MethodHandle FILL =
       bind("clEnqueueFillBuffer", I, L, L, L, L, L, L, I, L, L);
   private static final MethodHandle BARRIER = bind("clEnqueueBarrierWithWaitList", I, L, I, L, L);
-  private static final MethodHandle MIGRATE =
-      bind("clEnqueueMigrateMemObjects", I, L, I, L, L, I, L, L);
   private static final MethodHandle MAP =
       bind("clEnqueueMapBuffer", L, L, L, I, L, L, L, I, L, L, L);
   private static final MethodHandle UNMAP = bind("clEnqueueUnmapMemObject", I, L, L, L, I, L, L);
@@ -196,14 +194,6 @@ final class Native {
   static int enqueueSvmMigrate(long queue, long start, long size, long event) {
     try {
       return (int) SvmMigration.ENQUEUE.invokeExact(queue, 1, start, size, 0L, 0, 0L, event);
-    } catch (Throwable t) {
-      throw unchecked(t);
-    }
-  }
-
-  static int enqueueMigrate(long queue, int count, long mems, long flags, long event) {
-    try {
-      return (int) MIGRATE.invokeExact(queue, count, mems, flags, 0, 0L, event);
     } catch (Throwable t) {
       throw unchecked(t);
     }

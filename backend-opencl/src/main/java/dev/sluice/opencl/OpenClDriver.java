@@ -75,18 +75,18 @@ final class OpenClDriver implements QueueDriver {
 
   @Override
   public CommandQueue createQueue() {
-    return new OpenClQueue(context().createQueue(), hardware, false);
+    return new OpenClQueue(context(), context().createQueue(), hardware, false);
   }
 
   @Override
   public CommandQueue createWorkQueue() {
-    return new OpenClQueue(context().createQueue(), hardware, true);
+    return new OpenClQueue(context(), context().createQueue(), hardware, true);
   }
 
   @Override
   public CommandQueue adoptQueue(Object handle) {
     return new OpenClQueue(
-        Adoption.queue(handle, context().handle(), hardware.device()), hardware, true);
+        context(), Adoption.queue(handle, context().handle(), hardware.device()), hardware, true);
   }
 
   @Override

@@ -2,6 +2,7 @@ package dev.sluice.opencl;
 
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Region;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
@@ -23,6 +24,7 @@ import org.jocl.cl_command_queue;
  * one device, there is no second copy to go stale.
  */
 final class OpenClQueue implements CommandQueue {
+  private final Context context;
   private final cl_command_queue handle;
   private final long queue;
   private final MemorySegment newEvent = Arena.ofAuto().allocate(JAVA_LONG);
@@ -39,7 +41,8 @@ final class OpenClQueue implements CommandQueue {
   private long[] events = new long[8];
   private int count;
 
-  OpenClQueue(cl_command_queue handle, Hardware hardware, boolean runsKernels) {
+  OpenClQueue(Context context, cl_command_queue handle, Hardware hardware, boolean runsKernels) {
+    this.context = context;
     this.handle = handle;
     this.queue = handle.getNativePointer();
     this.migratesSvm = hardware.migratesSvm() && Native.hasSvmMigration();
@@ -50,7 +53,7 @@ final class OpenClQueue implements CommandQueue {
   public void copy(Chunk source, long sourceOffset, Chunk target, long targetOffset, long bytes) {
     long from = originOf(source) + sourceOffset;
     long to = originOf(target) + targetOffset;
-    long event = newEvent.address();
+    long event = nextEvent();
     if (source instanceof HostChunk host) {
       long start = host.segment().address() + from;
       enqueued(
@@ -130,7 +133,7 @@ final class OpenClQueue implements CommandQueue {
             extent.address(),
             region.sourceStride(),
             region.targetStride());
-    long event = newEvent.address();
+    long event = nextEvent();
     if (source instanceof HostChunk host) {
       long start = host.segment().address() + from;
       enqueued(
@@ -155,8 +158,7 @@ final class OpenClQueue implements CommandQueue {
       extent.set(JAVA_LONG, 0, bytes);
       enqueued(
           "clEnqueueSVMMigrateMem",
-          Native.enqueueSvmMigrate(
-              queue, argument.address(), extent.address(), newEvent.address()));
+          Native.enqueueSvmMigrate(queue, argument.address(), extent.address(), nextEvent()));
     }
   }
 
@@ -169,13 +171,7 @@ final class OpenClQueue implements CommandQueue {
     enqueued(
         "clEnqueueFillBuffer",
         Native.enqueueFill(
-            queue,
-            memOf(target),
-            start,
-            bytes,
-            argument.address(),
-            patternBytes,
-            newEvent.address()));
+            queue, memOf(target), start, bytes, argument.address(), patternBytes, nextEvent()));
   }
 
   /** Leaves out what has failed, which core reports: PoCL would wait for such an event for ever. */
@@ -186,14 +182,14 @@ final class OpenClQueue implements CommandQueue {
       argument.set(JAVA_LONG, 0, pending);
       enqueued(
           "clEnqueueBarrierWithWaitList",
-          Native.enqueueBarrier(queue, argument.address(), newEvent.address()));
+          Native.enqueueBarrier(queue, argument.address(), nextEvent()));
     }
   }
 
   @Override
   public DeviceFence fence() {
     if (runsKernels || count == 0) {
-      enqueued("clEnqueueMarkerWithWaitList", Native.enqueueMarker(queue, newEvent.address()));
+      enqueued("clEnqueueMarkerWithWaitList", Native.enqueueMarker(queue, nextEvent()));
     }
     // Starts the work, and is required before another queue may wait for these events.
     Jocl.call("clFlush", () -> CL.clFlush(handle));
@@ -216,12 +212,29 @@ final class OpenClQueue implements CommandQueue {
     Context.release(handle);
   }
 
-  private void enqueued(String call, int status) {
-    Status.check(call, status);
+  /** Returns where a command's event goes, and makes room first, so that none is ever lost. */
+  private long nextEvent() {
     if (count == events.length) {
       events = Arrays.copyOf(events, 2 * count);
     }
+    return newEvent.address();
+  }
+
+  private void enqueued(String call, int status) {
+    if (isLackOfMemory(status)) {
+      throw new OutOfPoolMemoryException(Status.describe(call, status));
+    }
+    Status.check(call, status);
     events[count++] = newEvent.get(JAVA_LONG, 0);
+  }
+
+  /**
+   * Intel's driver refuses a command with either code when it cannot make its buffers resident. But
+   * {@code CL_OUT_OF_RESOURCES} is also the answer after a hang, or on NVIDIA a crashed kernel.
+   */
+  private boolean isLackOfMemory(int refusal) {
+    return refusal == CL.CL_OUT_OF_HOST_MEMORY
+        || (refusal == CL.CL_OUT_OF_RESOURCES && !runsKernels && context.isWorking());
   }
 
   private EventFence takeEvents() {

@@ -44,7 +44,7 @@ final class Status {
     }
   }
 
-  private static String describe(String call, int status) {
+  static String describe(String call, int status) {
     String name = CL.stringFor_errorCode(status);
     return "%s failed with %s (%s)"
         .formatted(call, name.startsWith("CL_") ? name : "an error of the vendor's own", status);

@@ -42,7 +42,7 @@ final class Interposer implements AutoCloseable {
     READ_BUFFER_RECT(86, 14),
     WRITE_BUFFER_RECT(87, 14),
     COPY_BUFFER_RECT(88, 13),
-    MIGRATE_MEM_OBJECTS(104, 7),
+    FILL_BUFFER(102, 9),
     SVM_ALLOC(126, 4),
     SVM_FREE(127, 2),
     SVM_MIGRATE_MEM(139, 8);

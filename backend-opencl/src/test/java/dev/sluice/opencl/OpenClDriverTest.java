@@ -293,6 +293,29 @@ class OpenClDriverTest {
     fence.release();
   }
 
+  @Test
+  void aReleaseOrADrainThatIsRepeatedReleasesNoEventTwice() {
+    Chunk chunk = keep(driver.allocate(8));
+    queue.fill(chunk, 0, 8, (byte) 1);
+    DeviceFence fence = queue.fence();
+    fence.await();
+    queue.fill(chunk, 0, 8, (byte) 2);
+    try (Interposer interposer = Pocl.interpose()) {
+      List<Long> released = new ArrayList<>();
+      interposer.replace(
+          Interposer.Call.RELEASE_EVENT,
+          (arguments, _) -> {
+            released.add(arguments[0]);
+            return CL.CL_SUCCESS;
+          });
+      for (int i = 0; i < 2; i++) {
+        fence.release();
+        queue.drain();
+      }
+      assertThat(released).hasSize(2).doesNotHaveDuplicates();
+    }
+  }
+
   private cl_event userEvent() {
     return CL.clCreateUserEvent(Pocl.handle(driver, cl_context.class), null);
   }
