@@ -20,6 +20,17 @@ struct granule {
 };
 
 static struct table physicals; /* by handle */
+static int64_t max_resident_bytes; /* 0 for no limit */
+
+/*
+ * As on WSL2, where a full card still creates and maps memory: cuMemSetAccess answers
+ * CUDA_ERROR_NOT_READY while deviceBytes is above so many MiB. 0 withdraws that.
+ */
+EXPORT void sluiceSimLimitResidency(int mebibytes) {
+  lock();
+  max_resident_bytes = (int64_t)mebibytes << 20;
+  unlock();
+}
 
 static void let_go(struct physical *memory) {
   if (--memory->holders == 0) {
@@ -178,6 +189,7 @@ EXPORT CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAcc
   TRY(permit_unsafe_call());
   struct allocation *range;
   TRY(find_mappings(address, bytes, &range));
+  if (max_resident_bytes && counts.deviceBytes > max_resident_bytes) return CUDA_ERROR_NOT_READY;
   for (size_t at = 0; at < bytes; at += GRANULE) {
     TRY(change_access(&granule_at(range, address + at)->devices, range->device, changes, count));
   }

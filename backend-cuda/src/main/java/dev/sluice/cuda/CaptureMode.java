@@ -51,6 +51,8 @@ final class CaptureMode {
   private boolean tryExchange(MemorySegment mode) {
     try {
       return (int) DOWNCALL.invokeExact(exchange, mode.address()) == CUDA_SUCCESS;
+    } catch (Error e) {
+      throw e; // A drain would take a DeviceException for a lost context, and not wait.
     } catch (Throwable e) {
       throw new DeviceException(EXCHANGE + " could not be called", e);
     }

@@ -6,6 +6,7 @@ import static jcuda.driver.CUmemorytype.CU_MEMORYTYPE_UNIFIED;
 import static jcuda.driver.CUresult.CUDA_ERROR_CONTEXT_IS_DESTROYED;
 import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_HANDLE;
 import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_VALUE;
+import static jcuda.driver.CUresult.CUDA_SUCCESS;
 import static jcuda.driver.CUstream_flags.CU_STREAM_NON_BLOCKING;
 import static jcuda.driver.JCudaDriver.CU_STREAM_PER_THREAD;
 import static jcuda.driver.JCudaDriver.cuEventCreate;
@@ -178,9 +179,9 @@ final class CudaQueue implements CommandQueue {
   @Override
   public void waitFor(DeviceFence fence) {
     Event awaited = (Event) fence;
-    CUevent event = awaited.handle();
+    CUevent event = awaited.handle;
     context.call("cuStreamWaitEvent", () -> cuStreamWaitEvent(stream, event, 0));
-    bytesSinceFence += Math.min(awaited.bytes(), SLEEP_BYTES);
+    bytesSinceFence += Math.min(awaited.bytes, SLEEP_BYTES);
   }
 
   @Override
@@ -195,7 +196,7 @@ final class CudaQueue implements CommandQueue {
     context.call("cuEventCreate", () -> cuEventCreate(handle, flags));
     try {
       context.call("cuEventRecord", () -> cuEventRecord(handle, stream));
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | Error e) {
       event.release();
       throw e;
     }
@@ -217,7 +218,18 @@ final class CudaQueue implements CommandQueue {
   }
 
   /** A fence, and how much work lies between it and the one before. */
-  private record Event(Context context, CUevent handle, long bytes) implements DeviceFence {
+  private static final class Event implements DeviceFence {
+    private final Context context;
+    private final CUevent handle;
+    private final long bytes;
+    private boolean isDestroyed;
+
+    Event(Context context, CUevent handle, long bytes) {
+      this.context = context;
+      this.handle = handle;
+      this.bytes = bytes;
+    }
+
     @Override
     public void await() {
       context.call("cuEventSynchronize", () -> cuEventSynchronize(handle));
@@ -225,7 +237,15 @@ final class CudaQueue implements CommandQueue {
 
     @Override
     public void release() {
-      context.callOrLog("cuEventDestroy", () -> cuEventDestroy(handle));
+      if (!isDestroyed) {
+        context.callOrLog("cuEventDestroy", this::destroy);
+      }
+    }
+
+    private int destroy() {
+      int result = cuEventDestroy(handle);
+      isDestroyed = result == CUDA_SUCCESS;
+      return result;
     }
   }
 }

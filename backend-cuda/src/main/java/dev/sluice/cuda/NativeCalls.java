@@ -2,6 +2,8 @@ package dev.sluice.cuda;
 
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
+import static jcuda.driver.CUresult.CUDA_ERROR_NOT_READY;
+import static jcuda.driver.CUresult.CUDA_ERROR_NOT_SUPPORTED;
 import static jcuda.driver.CUresult.CUDA_SUCCESS;
 
 import dev.sluice.DeviceException;
@@ -124,15 +126,25 @@ final class NativeCalls {
     }
   }
 
+  /**
+   * Under WSL2 memory becomes resident only here, and a full card answers that it is not ready.
+   * That is no sticky error, and the call queries no work, so it cannot stand for a failed kernel.
+   */
   void allowMappings(long address, long bytes, int device) {
     try (Arena arena = Arena.ofConfined()) {
-      call("cuMemSetAccess", address, bytes, access(arena, device), 1);
+      int result = resultOf("cuMemSetAccess", address, bytes, access(arena, device), 1);
+      if (result == CUDA_ERROR_NOT_READY) {
+        throw new OutOfPoolMemoryException(Results.describe("cuMemSetAccess", result));
+      }
+      Results.check("cuMemSetAccess", result);
     }
   }
 
   long createPool(Location place) {
     try (Arena arena = Arena.ofConfined()) {
-      return create("cuMemPoolCreate", properties(arena, place));
+      MemorySegment out = arena.allocate(JAVA_LONG);
+      call("cuMemPoolCreate", out.address(), properties(arena, place));
+      return out.get(JAVA_LONG, 0);
     }
   }
 
@@ -162,7 +174,7 @@ final class NativeCalls {
       handle.set(JAVA_INT, 8, descriptor);
       handle.set(JAVA_LONG, 24, bytes);
       handle.set(JAVA_INT, 32, isDedicated ? EXTERNAL_MEMORY_DEDICATED : 0);
-      return create("cuImportExternalMemory", handle.address());
+      return importStep("cuImportExternalMemory", handle.address());
     }
   }
 
@@ -170,7 +182,7 @@ final class NativeCalls {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment buffer = arena.allocate(88, 8); // CUDA_EXTERNAL_MEMORY_BUFFER_DESC
       buffer.set(JAVA_LONG, 8, bytes);
-      return create("cuExternalMemoryGetMappedBuffer", memory, buffer.address());
+      return importStep("cuExternalMemoryGetMappedBuffer", memory, buffer.address());
     }
   }
 
@@ -201,11 +213,18 @@ final class NativeCalls {
     }
   }
 
-  /** Calls a function that takes the place for its result, and the rest. */
-  private long create(String function, long... rest) {
+  /**
+   * Calls a function that takes the place for its result, and the rest. Only one refusal of an
+   * import is final: the others may be for this allocation, or for this moment.
+   */
+  private long importStep(String function, long... rest) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment out = arena.allocate(JAVA_LONG);
-      call(function, prepend(out.address(), rest));
+      int result = resultOf(function, prepend(out.address(), rest));
+      if (result == CUDA_ERROR_NOT_SUPPORTED) {
+        throw new UnsupportedOperationException(Results.describe(function, result));
+      }
+      Results.check(function, result);
       return out.get(JAVA_LONG, 0);
     }
   }
@@ -234,6 +253,8 @@ final class NativeCalls {
         () -> {
           try {
             return (int) DOWNCALL.invokeExact(code, all[0], all[1], all[2], all[3], all[4]);
+          } catch (Error e) {
+            throw e; // Not the driver's, so no caller may log it and go on.
           } catch (Throwable e) {
             throw new DeviceException(function + " could not be called", e);
           }

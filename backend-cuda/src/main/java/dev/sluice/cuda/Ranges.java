@@ -3,10 +3,8 @@ package dev.sluice.cuda;
 import dev.sluice.cuda.NativeCalls.Location;
 import dev.sluice.internal.Sizes;
 import dev.sluice.spi.SparseChunk;
-import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.HashSet;
-import java.util.List;
 import java.util.OptionalLong;
 import java.util.Set;
 import java.util.stream.IntStream;
@@ -109,19 +107,31 @@ final class Ranges {
     /** All is created before any is mapped, so that a full device leaves nothing to unmap. */
     private void map(int[] granules) {
       refuseIfHopeless(granules.length * GRANULE);
-      List<Long> memory = new ArrayList<>();
+      long[] memory = new long[granules.length];
+      int created = 0;
       try {
-        while (memory.size() < granules.length) {
-          memory.add(calls.createMemory(GRANULE, place));
+        for (; created < granules.length; created++) {
+          memory[created] = calls.createMemory(GRANULE, place);
         }
         for (int i = 0; i < granules.length; i++) {
-          calls.call("cuMemMap", address + granules[i] * GRANULE, GRANULE, 0, memory.get(i));
+          // A mapping that a full Java heap left unrecorded would block its granule for good.
+          makeRoom(mapped, granules[i]);
+          makeRoom(stranded, granules[i]);
+          calls.call("cuMemMap", address + granules[i] * GRANULE, GRANULE, 0, memory[i]);
           mapped.set(granules[i]);
           stranded.set(granules[i]);
         }
       } finally {
-        memory.forEach(handle -> calls.callOrLog("cuMemRelease", handle));
+        for (int i = 0; i < created; i++) {
+          calls.callOrLog("cuMemRelease", memory[i]);
+        }
       }
+    }
+
+    /** Grows a set, so that setting a bit that is clear allocates nothing. */
+    private static void makeRoom(BitSet granules, int granule) {
+      granules.set(granule);
+      granules.clear(granule);
     }
 
     /**

@@ -22,7 +22,9 @@ final class Results {
 
   /**
    * Makes a call and returns its {@link CUresult}. Whether JCuda throws instead is a global switch
-   * that belongs to the application, so both ways end here.
+   * that belongs to the application, so both ways end here. The exception has no field for the
+   * result, the switch cannot be read, and the calls that return the bare code are private: the
+   * message, which is exactly the result's name, is all there is.
    */
   static int of(IntSupplier call) {
     try {

@@ -48,7 +48,7 @@ final class StreamOrderedPool implements NativePool {
     Runnable free = () -> it.calls.callOrLog("cuMemFreeAsync", address, stream);
     try {
       it.calls.call("cuStreamSynchronize", stream);
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | Error e) {
       free.run();
       throw e;
     }
@@ -130,7 +130,7 @@ final class StreamOrderedPool implements NativePool {
             .forEach(other -> Results.orLog(() -> calls.allowPool(pool, other)));
       }
       it = new Open(calls, pool, CudaQueue.forCopies(context.get()));
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | Error e) {
       calls.callOrLog("cuMemPoolDestroy", pool);
       throw e;
     }

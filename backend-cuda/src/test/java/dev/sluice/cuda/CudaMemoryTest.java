@@ -10,6 +10,7 @@ import static jcuda.driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_S
 import static jcuda.driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED;
 import static jcuda.driver.CUresult.CUDA_ERROR_ECC_UNCORRECTABLE;
 import static jcuda.driver.CUresult.CUDA_ERROR_NOT_SUPPORTED;
+import static jcuda.driver.CUresult.CUDA_ERROR_OPERATING_SYSTEM;
 import static jcuda.driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY;
 import static jcuda.driver.CUresult.CUDA_ERROR_TOO_MANY_PEERS;
 import static jcuda.driver.JCudaDriver.cuCtxSynchronize;
@@ -34,6 +35,7 @@ import dev.sluice.Route;
 import dev.sluice.internal.Libc;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
+import dev.sluice.spi.DeviceFence;
 import dev.sluice.spi.MemoryExchange;
 import dev.sluice.spi.QueueDriver;
 import dev.sluice.spi.SparseChunk;
@@ -42,6 +44,8 @@ import java.nio.ByteOrder;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Map;
+import java.util.function.Supplier;
 import jcuda.Pointer;
 import jcuda.driver.CUdeviceptr;
 import jcuda.driver.CUmemoryPool;
@@ -125,6 +129,43 @@ class CudaMemoryTest {
         .as("calls after the release")
         .isZero();
     assertThat(count("deviceBytes")).isEqualTo(held);
+  }
+
+  @Test
+  void aFullCardUnderWsl2RefusesCleanlyAndSpills() {
+    try (Framework framework = new Framework(0, "range");
+        Buffer first = framework.device.allocate(8 * MIB);
+        Buffer growing = framework.device.reserve(64 * MIB)) {
+      first.fill((byte) 7);
+      long held = count("deviceBytes");
+      Supplier<Buffer> allocation = () -> framework.device.allocate(8 * MIB);
+      Supplier<Buffer> commit =
+          () -> {
+            growing.commit(0, 8 * MIB);
+            return growing;
+          };
+      for (Supplier<Buffer> request : List.of(allocation, commit)) {
+        assertThatThrownBy(() -> Simulator.withResidencyLeft(4, request))
+            .isInstanceOf(OutOfPoolMemoryException.class)
+            .hasMessageContaining("CUDA_ERROR_NOT_READY");
+        assertThat(count("deviceBytes")).isLessThanOrEqualTo(held);
+      }
+
+      first.allowSpilling();
+      Simulator.withResidencyLeft(4, allocation).close();
+      assertThat(framework.device.stats().spilledBytes()).isEqualTo(8 * MIB);
+      assertThat(lastByte(first)).isEqualTo((byte) 7);
+    }
+  }
+
+  @Test
+  void aFenceThatIsReleasedAgainDestroysItsEventOnce() {
+    CommandQueue queue = firstDriver().createQueue();
+    DeviceFence fence = queue.fence();
+    fence.await();
+    assertThat(growth("cuEventDestroy", fence::release)).isOne();
+    assertThat(growth("cuEventDestroy", fence::release)).isZero();
+    queue.close();
   }
 
   @Test
@@ -287,17 +328,25 @@ class CudaMemoryTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"cuImportExternalMemory", "cuExternalMemoryGetMappedBuffer"})
-  void aRefusedImportClosesTheDescriptor(String function, @TempDir Path folder) throws Exception {
+  void aRefusedImportClosesTheDescriptorAndSaysWhetherItMayPass(
+      String function, @TempDir Path folder) throws Exception {
     Path file = exportedFile(folder);
     MemoryExchange exchange = firstDriver().exchange();
-    MemoryExchange.Exported exported = export(file);
-    long imports = count("imports");
-    Simulator.fail(function, 1, CUDA_ERROR_NOT_SUPPORTED);
-    assertThatThrownBy(() -> exchange.importMemory(exported))
-        .isInstanceOf(DeviceException.class)
-        .hasMessageStartingWith(function);
-    assertThat(isOpen(exported, file)).isFalse();
-    assertThat(count("imports")).isEqualTo(imports);
+    Map<Integer, Class<?>> types =
+        Map.of(
+            CUDA_ERROR_NOT_SUPPORTED, UnsupportedOperationException.class,
+            CUDA_ERROR_OPERATING_SYSTEM, DeviceException.class,
+            CUDA_ERROR_OUT_OF_MEMORY, OutOfPoolMemoryException.class);
+    for (int result : types.keySet()) {
+      MemoryExchange.Exported exported = export(file);
+      long imports = count("imports");
+      Simulator.fail(function, 1, result);
+      assertThatThrownBy(() -> exchange.importMemory(exported))
+          .isInstanceOf(types.get(result))
+          .hasMessageStartingWith(function);
+      assertThat(isOpen(exported, file)).isFalse();
+      assertThat(count("imports")).isEqualTo(imports);
+    }
   }
 
   /** Returns 8 bytes behind a header, as lavapipe exports them. */

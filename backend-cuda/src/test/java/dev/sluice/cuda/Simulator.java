@@ -51,6 +51,7 @@ final class Simulator implements BeforeAllCallback {
   private static MethodHandle hide;
   private static MethodHandle stall;
   private static MethodHandle lose;
+  private static MethodHandle limitResidency;
 
   @Override
   public void beforeAll(ExtensionContext context) throws Exception {
@@ -85,6 +86,9 @@ final class Simulator implements BeforeAllCallback {
         linker.downcallHandle(
             library.findOrThrow("sluiceSimLose"),
             FunctionDescriptor.of(JAVA_INT, JAVA_LONG, JAVA_INT));
+    limitResidency =
+        linker.downcallHandle(
+            library.findOrThrow("sluiceSimLimitResidency"), FunctionDescriptor.ofVoid(JAVA_INT));
     connectPeers =
         linker.downcallHandle(
             library.findOrThrow("sluiceSimConnectPeers"), FunctionDescriptor.ofVoid(JAVA_INT));
@@ -126,6 +130,11 @@ final class Simulator implements BeforeAllCallback {
   /** Runs an action while the devices deny the capability that an attribute names. */
   static <T> T without(int attribute, Supplier<T> action) {
     return during(hide, attribute, action);
+  }
+
+  /** Runs an action on a card under WSL2 that has room for so many more MiB. */
+  static <T> T withResidencyLeft(int mebibytes, Supplier<T> action) {
+    return during(limitResidency, (int) (count("deviceBytes") >> 20) + mebibytes, action);
   }
 
   /** Runs an action while no command of one kind can run. */
