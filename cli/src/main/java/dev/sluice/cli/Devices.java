@@ -2,6 +2,7 @@ package dev.sluice.cli;
 
 import dev.sluice.Device;
 import dev.sluice.Pool;
+import dev.sluice.internal.Settings;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.Comparator;
@@ -16,8 +17,17 @@ final class Devices {
 
   private Devices() {}
 
-  /** Returns every device, which loads every driver. */
+  /** Returns every device. It refuses a bad setting, which would leave some out unnoticed. */
   static List<Device> all() {
+    List<String> faults = Settings.faults();
+    if (!faults.isEmpty()) {
+      throw new IllegalArgumentException(String.join("\n  ", faults));
+    }
+    return available();
+  }
+
+  /** Returns the devices of the pools that start, which loads every driver. */
+  static List<Device> available() {
     return Arrays.stream(Pool.values()).flatMap(pool -> pool.devices().stream()).toList();
   }
 

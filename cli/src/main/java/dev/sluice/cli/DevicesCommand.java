@@ -25,7 +25,7 @@ final class DevicesCommand implements Callable<Integer> {
 
   @Override
   public Integer call() throws IOException {
-    List<Device> devices = Devices.all();
+    List<Device> devices = Devices.available();
     Map<Pool, String> unavailable = new EnumMap<>(Pool.class);
     for (Pool pool : Pool.values()) {
       pool.unavailableReason().ifPresent(reason -> unavailable.put(pool, reason));

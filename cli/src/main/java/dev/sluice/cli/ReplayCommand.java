@@ -10,6 +10,8 @@ import java.io.IOException;
 import java.util.List;
 import java.util.Locale;
 import java.util.concurrent.Callable;
+import java.util.function.LongUnaryOperator;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Mixin;
@@ -30,10 +32,10 @@ final class ReplayCommand implements Callable<Integer> {
 
   @Option(
       names = "--limit",
-      paramLabel = "SIZE",
-      converter = PositiveSize.class,
-      description = "Let the device reserve at most this much, such as 2G.")
-  long limitBytes = Long.MAX_VALUE;
+      paramLabel = "AMOUNT",
+      converter = PositiveLimit.class,
+      description = "Let the device reserve at most this much, such as 2G or 50%%.")
+  @Nullable LongUnaryOperator limit;
 
   @Option(
       names = "--passes",
@@ -96,7 +98,10 @@ final class ReplayCommand implements Callable<Integer> {
   }
 
   private Result measure(Replay replay, Device device) {
-    device.setLimit(limitBytes);
+    long usualLimit = device.stats().limitBytes();
+    if (limit != null) {
+      device.setLimit(limit.applyAsLong(device.totalBytes()));
+    }
     try (ProgressBar bar = terminal.progressBar()) {
       double first = replay.pass();
       PoolStats stats = device.stats();
@@ -108,7 +113,7 @@ final class ReplayCommand implements Callable<Integer> {
       }
       return new Result(replay.operations(), stats, refusedInFirst, first, last);
     } finally {
-      device.setLimit(Long.MAX_VALUE);
+      device.setLimit(usualLimit);
       device.trim();
     }
   }

@@ -27,6 +27,27 @@ class CommandsTest {
   @TempDir Path folder;
 
   @Test
+  void aBadSettingStopsWhatWouldChooseOtherDevices() throws IOException {
+    System.setProperty("sluice.cuda.limit", "lots");
+    try {
+      for (Run run :
+          List.of(
+              Run.of("load", Run.SAMPLE),
+              Run.of("inspect", Run.SAMPLE),
+              Run.of("routes"),
+              Run.of("check"))) {
+        assertThat(run.status()).isOne();
+        assertThat(run.out()).isEmpty();
+        assertThat(run.err()).startsWith("sluice: the setting sluice.cuda.limit is 'lots'");
+      }
+      assertThat(Run.of("load", Run.SAMPLE, "--to", "host").status()).isZero();
+      assertThat(Run.of("devices").status()).isZero();
+    } finally {
+      System.clearProperty("sluice.cuda.limit");
+    }
+  }
+
+  @Test
   void loadsIntoEveryDevice() throws IOException {
     String model = Run.model(folder.resolve("m"), "重み", "U8");
     for (Device device : Devices.all()) {

@@ -3,8 +3,10 @@ package dev.sluice.cli;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.sluice.Device;
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
+import dev.sluice.internal.Sizes;
 import dev.sluice.testkit.internal.Trace;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -96,6 +98,30 @@ class ReplayCommandTest {
   }
 
   @Test
+  void aLimitMayBeAShareOfTheDevice() throws IOException {
+    long total = Pool.HOST.device(0).totalBytes();
+    String file = trace("0,1," + (total / 2 + 1) + "\n");
+    for (String half : List.of("50%", "0.5")) {
+      Run run = Run.of("replay", file, "--limit", half);
+      assertThat(run.status()).as(run.err()).isOne();
+      assertThat(run.err()).contains("limit " + Sizes.format(total / 2));
+    }
+  }
+
+  @Test
+  void withoutTheOptionTheDeviceKeepsItsLimit() throws IOException {
+    Device host = Pool.HOST.device(0);
+    host.setLimit(10 << 20);
+    try {
+      assertThat(Run.of("replay", trace(ROWS)).err()).contains("limit 10 MiB");
+      assertThat(Run.of("replay", trace(ROWS), "--limit", "64M").status()).isZero();
+      assertThat(host.stats().limitBytes()).isEqualTo(10 << 20);
+    } finally {
+      host.setLimit(Long.MAX_VALUE);
+    }
+  }
+
+  @Test
   void aRecordedProgramReplaysWithItsPeakAndItsRefusal() throws Exception {
     Path file = folder.resolve("run.rec");
     String peak = java(List.of("-Dsluice.record=" + file, RecordedProgram.class.getName()));
@@ -145,7 +171,8 @@ class ReplayCommandTest {
 
   @Test
   void badOptionsAreWrongUsage() throws IOException {
-    for (String option : List.of("--passes=0", "--limit=lots", "--on=gpu")) {
+    for (String option :
+        List.of("--passes=0", "--limit=lots", "--limit=0%", "--limit=1.5", "--on=gpu")) {
       assertThat(Run.of("replay", trace(ROWS), option).status()).as(option).isEqualTo(2);
     }
   }
