@@ -15,7 +15,6 @@ import static jcuda.driver.JCudaDriver.cuInit;
 
 import dev.sluice.DeviceException;
 import dev.sluice.MemoryKind;
-import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.internal.Settings;
 import dev.sluice.spi.Chunk;
@@ -247,7 +246,7 @@ final class CudaDriver implements QueueDriver {
       }
       peer.allow(gpu.ordinal());
       return true;
-    } catch (DeviceException | OutOfPoolMemoryException e) {
+    } catch (DeviceException e) { // Core asks again after a lack of memory.
       Results.LOG.log(
           WARNING,
           "%s, so copies from cuda:%d to cuda:%d are staged"

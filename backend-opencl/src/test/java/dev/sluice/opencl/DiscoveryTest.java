@@ -97,7 +97,9 @@ class DiscoveryTest {
 
   @Test
   void aSettingThatIsNoSwitch() throws Exception {
-    jvm.withPocl().flag("-Dsluice.opencl.discrete=maybe");
+    jvm.withPocl()
+        .flag("-Dsluice.opencl.discrete=maybe")
+        .flag("-Djava.util.logging.config.file=/dev/null");
     assertUnavailable("sluice.opencl.discrete", "true or false");
   }
 

@@ -184,7 +184,8 @@ class StartupTest {
   @Test
   void withABadSetting() throws Exception {
     environment.put("SLUICE_VULKAN_DISCRETE", "maybe");
-    assertThat(run()).contains("vulkan is unavailable", "sluice.vulkan.discrete is 'maybe'");
+    assertThat(run("-Djava.util.logging.config.file=/dev/null"))
+        .contains("vulkan is unavailable", "sluice.vulkan.discrete is 'maybe'");
   }
 
   private String run(String... flags) throws Exception {
