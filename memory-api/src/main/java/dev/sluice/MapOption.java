@@ -12,7 +12,9 @@ public enum MapOption {
   PRIVATE,
   /**
    * The caller promises that the file will not shrink while it is mapped, which lets drivers read
-   * the mapping in place. Breaking the promise can kill the JVM.
+   * the mapping in place. Breaking the promise can kill the JVM. The file may be sparse: a read,
+   * write, fill or copy first claims the storage that it needs, and throws {@link
+   * java.io.UncheckedIOException} if the volume is full. A lease claims none.
    */
   STABLE
 }

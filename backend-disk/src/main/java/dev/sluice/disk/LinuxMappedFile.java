@@ -5,6 +5,7 @@ import static dev.sluice.internal.Sizes.alignDown;
 import static dev.sluice.internal.Sizes.alignUp;
 
 import dev.sluice.internal.ErrnoException;
+import dev.sluice.internal.ErrnoException.Errno;
 import dev.sluice.internal.Libc;
 import dev.sluice.internal.Sizes;
 import java.io.IOException;
@@ -28,6 +29,10 @@ final class LinuxMappedFile extends MappedFile {
   /** The kernel cuts a request to read ahead down to its window, which is this by default. */
   private static final long READ_AHEAD_BYTES = 128 * Sizes.KIB;
 
+  /** Since Linux 5.14. The kernel takes any advice that it knows for an empty range. */
+  private static final boolean CAN_POPULATE =
+      Libc.madvise(MemorySegment.NULL, Libc.MADV_POPULATE_WRITE);
+
   private final int fd;
 
   /** The whole pages that hold the range. */
@@ -35,6 +40,9 @@ final class LinuxMappedFile extends MappedFile {
 
   private final long mappingStart;
   private final @Nullable UncachedReads uncached;
+
+  /** Found out at the first need, since most mappings have none. */
+  private volatile @Nullable Boolean readsTakeStorage;
 
   private LinuxMappedFile(FileRange range, int fd, MemorySegment mapping, MemorySegment content) {
     super(range, content);
@@ -109,6 +117,42 @@ final class LinuxMappedFile extends MappedFile {
   @Override
   long currentLength() throws IOException {
     return Libc.length(fd);
+  }
+
+  @Override
+  boolean readsTakeStorage() throws IOException {
+    Boolean known = readsTakeStorage;
+    if (known == null) {
+      long type = Libc.fileSystemType(fd);
+      // An overlay does not tell whether tmpfs is beneath it.
+      known = type == Libc.TMPFS_MAGIC || (type == Libc.OVERLAYFS_SUPER_MAGIC && hasHoles());
+      readsTakeStorage = known;
+    }
+    return known;
+  }
+
+  private boolean hasHoles() throws ErrnoException {
+    return range.bytes() > 0 && Libc.nextHole(fd, mappingStart) < range.start() + range.bytes();
+  }
+
+  @Override
+  boolean kernelPopulates() {
+    return CAN_POPULATE;
+  }
+
+  @Override
+  void populate(MemorySegment part, boolean forWriting) throws IOException {
+    if (!CAN_POPULATE) {
+      super.populate(part, forWriting);
+      return;
+    }
+    try {
+      Libc.populate(part, forWriting);
+    } catch (ErrnoException e) {
+      if (e.errno() != Errno.EINVAL) { // EINVAL means a device's memory, which has no holes.
+        throw e;
+      }
+    }
   }
 
   @Override

@@ -1,5 +1,10 @@
 package dev.sluice.disk;
 
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+
+import dev.sluice.internal.ErrnoException;
+import dev.sluice.internal.ErrnoException.Errno;
+import dev.sluice.internal.Sizes;
 import dev.sluice.spi.FileChunk;
 import java.io.EOFException;
 import java.io.IOException;
@@ -18,12 +23,23 @@ abstract sealed class MappedFile implements FileChunk permits LinuxMappedFile, P
     void run() throws IOException;
   }
 
+  /**
+   * A written page can need storage again: on a copy-on-write file system once it has been written
+   * back, and on any once it is cached as part of a larger folio that reaches into a hole.
+   */
+  private static final long MAX_CLAIM_NANOS = 1_000_000_000;
+
   final FileRange range;
   private final MemorySegment segment;
+  private final FaultedPages readable;
+  private final FaultedPages writable;
+  private volatile long claimsSince = System.nanoTime();
 
   MappedFile(FileRange range, MemorySegment segment) {
     this.range = range;
     this.segment = segment;
+    this.readable = new FaultedPages(segment, part -> fault(part, false));
+    this.writable = new FaultedPages(segment, part -> fault(part, true));
   }
 
   /** Returns whether {@link #readSome} and {@link #writeSome} take this memory as it is. */
@@ -38,6 +54,30 @@ abstract sealed class MappedFile implements FileChunk permits LinuxMappedFile, P
   abstract long writeSome(long position, MemorySegment from) throws IOException;
 
   abstract long currentLength() throws IOException;
+
+  /** Returns whether the mapping may have holes that take up storage when they are only read. */
+  abstract boolean readsTakeStorage() throws IOException;
+
+  /** Returns whether {@link #populate} is the kernel's work, which stores nothing. */
+  boolean kernelPopulates() {
+    return false;
+  }
+
+  /**
+   * Takes the page faults of an access. The JVM survives a failed one in a copy, but not in every
+   * fill or volatile store, and its compiler drops a plain store of what it has just loaded.
+   */
+  void populate(MemorySegment part, boolean forWriting) throws IOException {
+    byte[] value = new byte[1];
+    long at = 0;
+    while (at < part.byteSize()) {
+      MemorySegment.copy(part, JAVA_BYTE, at, value, 0, 1);
+      if (forWriting) {
+        MemorySegment.copy(value, 0, part, JAVA_BYTE, at, 1);
+      }
+      at = Sizes.alignUp(part.address() + at + 1, FaultedPages.PAGE_BYTES) - part.address();
+    }
+  }
 
   abstract void sync(MemorySegment part) throws IOException;
 
@@ -107,11 +147,28 @@ abstract sealed class MappedFile implements FileChunk permits LinuxMappedFile, P
   }
 
   @Override
+  public final void prefault(long offset, long bytes, boolean forWriting) {
+    try {
+      if (forWriting && range.mode() == MapMode.READ_WRITE) {
+        if (System.nanoTime() - claimsSince > MAX_CLAIM_NANOS) {
+          expireClaims();
+        }
+        writable.add(offset, bytes);
+      } else if (readsTakeStorage()) { // A private write reads the file's page, and copies it.
+        readable.add(offset, bytes);
+      }
+    } catch (IOException e) {
+      throw failure(forWriting ? "write" : "read", e);
+    }
+  }
+
+  @Override
   public final void force(long offset, long bytes) {
     try {
       requireLength(range.start() + offset + bytes); // What is gone must not pass for durable.
       if (range.mode() == MapMode.READ_WRITE) {
         sync(segment.asSlice(offset, bytes));
+        expireClaims();
       }
     } catch (IOException e) {
       throw failure("force", e);
@@ -132,6 +189,7 @@ abstract sealed class MappedFile implements FileChunk permits LinuxMappedFile, P
   @Override
   public final void dropPages(long offset, long bytes) {
     unload(segment.asSlice(offset, bytes));
+    expireClaims();
   }
 
   @Override
@@ -143,9 +201,22 @@ abstract sealed class MappedFile implements FileChunk permits LinuxMappedFile, P
     }
   }
 
+  /** A second store into a page could undo the write of a transfer that is still under way. */
+  private void expireClaims() {
+    if (kernelPopulates()) {
+      writable.clear();
+    }
+    claimsSince = System.nanoTime();
+  }
+
+  private void fault(MemorySegment part, boolean forWriting) throws IOException {
+    long end = range.start() + part.address() - segment.address() + part.byteSize();
+    guard(end, () -> populate(part, forWriting));
+  }
+
   /**
    * Runs code that touches a mapping from Java, and then checks the length, since a cut within a
-   * page reads as zeros. Where a whole page has vanished the JVM throws an error, not at once but
+   * page reads as zeros. Where a whole page is missing the JVM throws an error, not at once but
    * when the thread next returns from native code, which the check makes it do.
    */
   private void guard(long end, Access access) throws IOException {
@@ -153,9 +224,18 @@ abstract sealed class MappedFile implements FileChunk permits LinuxMappedFile, P
       access.run();
       requireLength(end);
     } catch (InternalError fault) {
-      requireLength(end);
-      throw new IOException("a page of a mapped file has vanished or is unreadable", fault);
+      throw explain(end, fault);
+    } catch (ErrnoException e) {
+      throw e.errno() == Errno.EFAULT ? explain(end, e) : e;
     }
+  }
+
+  /** The system does not say why a page fault failed. */
+  private IOException explain(long end, Throwable fault) throws IOException {
+    requireLength(end);
+    return new IOException(
+        "a mapped page has no storage: its volume or quota is full, or its file has shrunk or is unreadable",
+        fault);
   }
 
   private void readThroughBounce(long position, MemorySegment into) throws IOException {

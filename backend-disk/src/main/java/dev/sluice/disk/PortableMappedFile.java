@@ -25,13 +25,15 @@ final class PortableMappedFile extends MappedFile {
 
   private final AsynchronousFileChannel channel;
   private final Arena arena;
+  private final boolean isOnTmpfs;
 
-  private record Mapping(FileRange range, MemorySegment segment) {}
+  private record Mapping(FileRange range, MemorySegment segment, boolean isOnTmpfs) {}
 
   private PortableMappedFile(Mapping mapping, AsynchronousFileChannel channel, Arena arena) {
     super(mapping.range(), mapping.segment());
     this.channel = channel;
     this.arena = arena;
+    this.isOnTmpfs = mapping.isOnTmpfs();
   }
 
   @SuppressWarnings("MustBeClosedChecker") // The chunk owns the arena and the channel.
@@ -44,7 +46,8 @@ final class PortableMappedFile extends MappedFile {
               () -> {
                 try (FileChannel mapper = openToMap(file, mode)) {
                   FileRange range = FileRange.of(file, mode, offset, bytes, mapper.size());
-                  return new Mapping(range, mapper.map(mode, offset, range.bytes(), arena));
+                  return new Mapping(
+                      range, mapper.map(mode, offset, range.bytes(), arena), isOnTmpfs(file));
                 }
               });
       OpenOption[] options = access(mode == MapMode.READ_WRITE);
@@ -64,6 +67,14 @@ final class PortableMappedFile extends MappedFile {
             file.toString(), null, "the JDK maps privately only a file that it may write");
       }
       throw e;
+    }
+  }
+
+  private static boolean isOnTmpfs(Path file) {
+    try {
+      return Files.getFileStore(file).type().equals("tmpfs");
+    } catch (IOException e) {
+      return true; // A file that is on no mount may well be shared memory.
     }
   }
 
@@ -95,6 +106,11 @@ final class PortableMappedFile extends MappedFile {
   @Override
   long currentLength() throws IOException {
     return channel.size();
+  }
+
+  @Override
+  boolean readsTakeStorage() {
+    return isOnTmpfs;
   }
 
   @Override

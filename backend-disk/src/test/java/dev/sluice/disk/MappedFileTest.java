@@ -11,6 +11,7 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.junit.jupiter.api.Assumptions.assumeFalse;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import dev.sluice.internal.Libc;
 import dev.sluice.spi.FileChunk;
@@ -182,6 +183,38 @@ class MappedFileTest extends BothPaths {
   }
 
   @Test
+  void prefaultingChangesNoByte() throws IOException {
+    for (MapMode mode : List.of(READ_ONLY, READ_WRITE, PRIVATE)) {
+      FileChunk chunk = map(file, mode, 5, SIZE - 5);
+      chunk.prefault(0, SIZE - 5, false);
+      chunk.prefault(0, SIZE - 5, mode != READ_ONLY);
+      assertHolds(chunk, Arrays.copyOfRange(content, 5, SIZE));
+    }
+  }
+
+  /** A hole stands in for what a copy-on-write file system makes of a page that it has written. */
+  @Test
+  void storageIsClaimedAgainOncePagesAreWrittenBack() throws IOException {
+    assumeFalse(portable, "it would have to store into the page");
+    assumeTrue(Libc.madvise(MemorySegment.NULL, Libc.MADV_POPULATE_WRITE), "needs Linux 5.14");
+    FileChunk chunk = map(file, true);
+    int fd = Libc.open(file, Libc.O_RDWR);
+    try {
+      chunk.prefault(0, SIZE, true);
+      for (Runnable writeBack :
+          List.<Runnable>of(() -> chunk.force(0, SIZE), () -> chunk.dropPages(0, SIZE))) {
+        Libc.punchHole(fd, 0, MIB);
+        assertThat(Libc.nextHole(fd, 0)).isZero();
+        writeBack.run();
+        chunk.prefault(0, SIZE, true);
+        assertThat(Libc.nextHole(fd, 0)).isEqualTo(SIZE);
+      }
+    } finally {
+      Libc.close(fd);
+    }
+  }
+
+  @Test
   void droppingPagesLosesNoWrite() throws IOException {
     for (MapMode mode : List.of(PRIVATE, READ_WRITE)) {
       FileChunk chunk = map(file, mode, 5, SIZE - 5);
@@ -331,6 +364,7 @@ class MappedFileTest extends BothPaths {
       }
     }
     assertShrunk(() -> chunk.force(0, SIZE));
+    assertShrunk(() -> chunk.prefault(0, SIZE, true));
     assertThat(file).hasBinaryContent(Arrays.copyOf(content, 400_000));
   }
 

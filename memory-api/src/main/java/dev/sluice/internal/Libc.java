@@ -36,6 +36,10 @@ public final class Libc {
   public static final int MADV_NOHUGEPAGE = 15;
   public static final int MADV_PAGEOUT = 21;
   public static final int MADV_POPULATE_READ = 22;
+  public static final int MADV_POPULATE_WRITE = 23;
+
+  public static final long TMPFS_MAGIC = 0x01021994;
+  public static final long OVERLAYFS_SUPER_MAGIC = 0x794c7630;
 
   public static final int O_RDONLY = 0;
   public static final int O_RDWR = 2;
@@ -60,6 +64,8 @@ public final class Libc {
   private static final int MS_SYNC = 4;
   private static final int POSIX_FADV_DONTNEED = 4;
   private static final int SEEK_END = 2;
+  private static final int SEEK_HOLE = 4;
+  private static final long STATFS_BYTES = 120;
   private static final int FALLOC_FL_KEEP_SIZE = 1;
   private static final int FALLOC_FL_PUNCH_HOLE = 2;
   private static final long RESERVATION_ALIGNMENT = 2 * Sizes.MIB;
@@ -84,6 +90,7 @@ public final class Libc {
   private static final Function OPEN = Function.named("open");
   private static final Function CLOSE = Function.named("close");
   private static final Function LSEEK = Function.named("lseek");
+  private static final Function FSTATFS = Function.named("fstatfs");
   private static final Function FTRUNCATE = Function.named("ftruncate");
   private static final Function FALLOCATE = Function.named("fallocate");
   private static final Function POSIX_FALLOCATE = Function.named("posix_fallocate");
@@ -160,6 +167,16 @@ public final class Libc {
     return (int) callUnchecked(MADVISE, pages.address(), pages.byteSize(), advice) == 0;
   }
 
+  /**
+   * Takes the page faults that reading or writing any range would, and fails with {@code EFAULT}
+   * where the access would raise {@code SIGBUS}. Before Linux 5.14 it fails with {@code EINVAL}.
+   */
+  public static void populate(MemorySegment range, boolean forWriting) throws ErrnoException {
+    long start = Sizes.alignDown(range.address(), PAGE_BYTES);
+    int advice = forWriting ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+    callInt(MADVISE, start, range.address() + range.byteSize() - start, advice, 0);
+  }
+
   /** Writes any range of a file's mapping to storage, with what {@link #pwrite} put there. */
   public static void msync(MemorySegment range) throws ErrnoException {
     long start = Sizes.alignDown(range.address(), PAGE_BYTES);
@@ -184,6 +201,20 @@ public final class Libc {
   /** Returns a file's length now. It moves the position, which nothing here uses. */
   public static long length(int fd) throws ErrnoException {
     return call(LSEEK, fd, 0, SEEK_END, 0, 0, 0);
+  }
+
+  /** Returns where a file's next hole starts. Its end counts as one. */
+  public static long nextHole(int fd, long offset) throws ErrnoException {
+    return call(LSEEK, fd, offset, SEEK_HOLE, 0, 0, 0);
+  }
+
+  /** Returns the magic number of the file system that holds a file. */
+  public static long fileSystemType(int fd) throws ErrnoException {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment statfs = arena.allocate(STATFS_BYTES, Long.BYTES);
+      callInt(FSTATFS, fd, statfs.address(), 0, 0);
+      return statfs.get(JAVA_LONG, 0);
+    }
   }
 
   public static void ftruncate(int fd, long length) throws ErrnoException {

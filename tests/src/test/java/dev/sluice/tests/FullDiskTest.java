@@ -1,5 +1,8 @@
 package dev.sluice.tests;
 
+import static dev.sluice.MapOption.PRIVATE;
+import static dev.sluice.MapOption.STABLE;
+import static dev.sluice.MapOption.WRITABLE;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
@@ -7,11 +10,16 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import dev.sluice.Buffer;
 import dev.sluice.Device;
 import dev.sluice.Lease;
+import dev.sluice.MapOption;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
+import dev.sluice.Scope;
+import dev.sluice.testkit.FakeGpu;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
+import java.io.RandomAccessFile;
+import java.io.UncheckedIOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
@@ -24,7 +32,10 @@ import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
-/** The disk pool on a small volume, which only the child JVM sees and which ends with it. */
+/**
+ * The disk pool and mapped files on a small volume, which only the child JVM sees and which ends
+ * with it.
+ */
 @EnabledOnOs(OS.LINUX)
 class FullDiskTest {
   private static final int KIB = 1 << 10;
@@ -40,6 +51,7 @@ class FullDiskTest {
 
   /** Its page cache works in pieces that are larger than a page, and may reach into a hole. */
   @Test
+  @Tag("portable")
   void onExt4() throws Exception {
     fill("-m", "mkfs.ext4 -qF -m0 -O ^has_journal image 64M && mount -o loop image volume");
   }
@@ -58,6 +70,7 @@ class FullDiskTest {
     new ChildJvm(folder)
         .option("-Dsluice.disk.dir=volume")
         .option("-Dsluice.portable=" + (Mode.current() == Mode.PORTABLE))
+        .variable("LC_ALL", "C")
         .launchedBy("unshare", namespaces, "sh", "-c", mount + " && exec \"$@\"", "sh")
         .run(Fill.class);
   }
@@ -83,10 +96,82 @@ class FullDiskTest {
 
       untouched.forEach(lease -> lease.segment().fill((byte) 2));
       untouched.forEach(lease -> assertHolds(lease.segment(), 2));
-      assertHolds(early.lease().segment(), 1);
+      assertHolds(early, 1);
 
       Files.delete(neighbour);
-      assertHolds(disk.allocateZeroed(12 * MIB).lease().segment(), 0);
+      try (Buffer late = disk.allocateZeroed(12 * MIB)) {
+        assertHolds(late, 0);
+      }
+      early.close();
+      untouched.forEach(Lease::close);
+      disk.trim();
+
+      try (Scope scope = Scope.open("holes");
+          FakeGpu gpu = FakeGpu.open(64 * MIB);
+          Buffer onGpu = gpu.device().allocate(8 * MIB)) {
+        accessHoles(neighbour, onGpu, scope);
+      }
+    }
+
+    private static void accessHoles(Path neighbour, Buffer onGpu, Scope scope) throws IOException {
+      Path file = Path.of("volume", "sparse");
+      try (RandomAccessFile sparse = new RandomAccessFile(file.toFile(), "rw")) {
+        sparse.setLength(1024 * MIB); // Far more than the volume holds.
+      }
+      Buffer stable = scope.take(Buffer.map(file, WRITABLE, STABLE));
+      Buffer written = scope.take(stable.slice(900 * MIB + 1, 5000));
+      long room = file.toFile().getUsableSpace();
+      written.fill((byte) 3);
+      assertThat(room - file.toFile().getUsableSpace()).as("claimed").isBetween(1L, 2L * MIB);
+      takeAllRoom(neighbour);
+      written.fill((byte) 4);
+
+      boolean readsTakeRoom = Files.getFileStore(file).type().equals("tmpfs");
+      Buffer memory = scope.take(Pool.HOST.allocate(onGpu.size()));
+      MapOption[][] mappings = {
+        {WRITABLE, STABLE}, {PRIVATE, STABLE}, {STABLE}, {WRITABLE}, {PRIVATE}
+      };
+      for (MapOption[] options : mappings) {
+        List<MapOption> chosen = List.of(options);
+        try (Buffer holes = Buffer.map(file, 100 * MIB + 3, memory.size(), options)) {
+          if (!holes.isReadOnly()) {
+            boolean fails = readsTakeRoom || chosen.contains(WRITABLE);
+            assertFailsIf(fails, file, () -> holes.fill((byte) 5));
+            assertFailsIf(fails, file, () -> holes.writeArray(0, new byte[4 * MIB]));
+            assertFailsIf(fails, file, () -> memory.copyTo(holes));
+            assertFailsIf(fails, file, () -> onGpu.copyToAsync(holes).await());
+          }
+          boolean fails = readsTakeRoom && (chosen.contains(STABLE) || chosen.contains(PRIVATE));
+          assertFailsIf(fails, file, () -> holes.readArray(0, new byte[4 * MIB]));
+          assertFailsIf(fails, file, () -> holes.copyTo(memory));
+          assertFailsIf(fails, file, () -> holes.copyTo(onGpu));
+          assertFailsIf(
+              readsTakeRoom && Mode.current() == Mode.PORTABLE, file, holes::preloadPages);
+        }
+      }
+      try (Buffer source = Buffer.map(neighbour, 0, 4 * MIB);
+          Buffer holes = Buffer.map(file, 200 * MIB, 4 * MIB, WRITABLE)) {
+        assertThatThrownBy(() -> source.copyTo(holes))
+            .isInstanceOf(UncheckedIOException.class)
+            .hasMessageContaining("volume or quota is full");
+      }
+
+      Files.delete(neighbour);
+      assertHolds(written, 4);
+      Buffer refused = scope.take(stable.slice(100 * MIB, 8 * MIB));
+      refused.fill((byte) 6);
+      assertHolds(refused, 6);
+    }
+
+    private static void assertFailsIf(boolean fails, Path file, Runnable access) {
+      if (fails) {
+        assertThatThrownBy(access::run)
+            .isInstanceOf(UncheckedIOException.class)
+            .hasMessageContaining(file.toString())
+            .hasMessageFindingMatch("volume or quota is full|No space left");
+      } else {
+        access.run();
+      }
     }
 
     /** Returns leases, which keep compaction from closing the holes. */
@@ -114,6 +199,12 @@ class FullDiskTest {
                   })
               .isInstanceOf(IOException.class);
         }
+      }
+    }
+
+    private static void assertHolds(Buffer buffer, int value) {
+      try (Lease lease = buffer.lease()) {
+        assertHolds(lease.segment(), value);
       }
     }
 
