@@ -29,18 +29,18 @@ final class AddressRange extends AnonymousChunk implements SparseChunk {
   private final BitSet committed = new BitSet();
   private final BitSet accessible = new BitSet();
 
-  private AddressRange(MemorySegment segment) {
-    super(segment);
+  private AddressRange(Headroom headroom, MemorySegment segment) {
+    super(headroom, segment);
   }
 
   /** Returns null if the process has no such range to spare. */
-  static @Nullable AddressRange reserve(long bytes) {
+  static @Nullable AddressRange reserve(Headroom headroom, long bytes) {
     if (bytes / GRANULE_BYTES >= Integer.MAX_VALUE) {
       return null;
     }
     AddressRange range;
     try {
-      range = new AddressRange(Libc.reserve(bytes));
+      range = new AddressRange(headroom, Libc.reserve(bytes));
     } catch (ErrnoException e) {
       return null;
     }
@@ -74,9 +74,11 @@ final class AddressRange extends AnonymousChunk implements SparseChunk {
   public void commit(long offset, long bytes) {
     int from = granuleAt(offset);
     int to = granuleAt(offset + bytes);
+    charge(offset, bytes);
     try {
       open(from, to);
     } catch (ErrnoException e) {
+      refund(offset, bytes);
       throw refusal(bytes, e);
     }
     committed.set(from, to);
@@ -86,8 +88,8 @@ final class AddressRange extends AnonymousChunk implements SparseChunk {
   public boolean decommit(long offset, long bytes) {
     int from = granuleAt(offset);
     int to = granuleAt(offset + bytes);
-    if (!Libc.madvise(granules(from, to), Libc.MADV_DONTNEED)) {
-      return false; // The pages are locked.
+    if (!discard(offset, bytes)) {
+      return false;
     }
     committed.clear(from, to);
     // Take in the holes on either side, which may have stayed accessible.

@@ -10,19 +10,54 @@ import java.lang.foreign.MemorySegment;
 
 /** An anonymous mapping. */
 class AnonymousChunk implements Chunk {
+  private final Headroom headroom;
   private final MemorySegment segment;
 
-  AnonymousChunk(MemorySegment segment) {
+  /** What counts against the headroom. Core makes one call at a time that changes it. */
+  private long chargedBytes;
+
+  AnonymousChunk(Headroom headroom, MemorySegment segment) {
+    this.headroom = headroom;
     this.segment = segment;
     // A kernel without transparent huge pages refuses, and small pages serve.
     Libc.madvise(segment, Libc.MADV_HUGEPAGE);
   }
 
-  static AnonymousChunk allocate(long bytes) {
+  static AnonymousChunk allocate(Headroom headroom, long bytes) {
+    AnonymousChunk chunk;
     try {
-      return new AnonymousChunk(Libc.mapMemory(bytes));
+      chunk = new AnonymousChunk(headroom, Libc.mapMemory(bytes));
     } catch (ErrnoException e) {
       throw refusal(bytes, e);
+    }
+    try {
+      chunk.charge(0, bytes);
+      return chunk;
+    } catch (OutOfPoolMemoryException e) {
+      chunk.release();
+      throw e;
+    }
+  }
+
+  /** Counts a part as committed, or refuses if the container or the machine cannot spare it. */
+  final void charge(long offset, long bytes) {
+    headroom.take(segment.asSlice(offset, bytes));
+    chargedBytes += bytes;
+  }
+
+  final void refund(long offset, long bytes) {
+    headroom.giveBack(bytes, segment.asSlice(offset, bytes));
+    chargedBytes -= bytes;
+  }
+
+  /** Gives a committed part's pages back, unless they are locked. */
+  final boolean discard(long offset, long bytes) {
+    synchronized (headroom) {
+      boolean isGone = Libc.madvise(segment.asSlice(offset, bytes), Libc.MADV_DONTNEED);
+      if (isGone) {
+        refund(offset, bytes);
+      }
+      return isGone;
     }
   }
 
@@ -47,7 +82,10 @@ class AnonymousChunk implements Chunk {
   @Override
   public void release() {
     try {
-      Libc.munmap(segment);
+      synchronized (headroom) {
+        Libc.munmap(segment);
+        headroom.giveBack(chargedBytes, segment);
+      }
     } catch (ErrnoException e) {
       throw new DeviceException("cannot give back RAM: " + e.getMessage(), e);
     }

@@ -6,20 +6,24 @@ import dev.sluice.spi.Chunk;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
-/** The portable chunk: a shared arena of its own. */
-record ArenaChunk(Arena arena, MemorySegment segment) implements Chunk {
+/** The portable chunk: a shared arena of its own, which touches its pages as it zeroes them. */
+record ArenaChunk(Headroom headroom, Arena arena, MemorySegment segment) implements Chunk {
   /** GPU drivers import host memory by the page. */
   private static final long ALIGNMENT = 4 * Sizes.KIB;
 
   @SuppressWarnings("MustBeClosedChecker") // The chunk owns the arena.
-  static ArenaChunk allocate(long bytes) {
-    Arena arena = Arena.ofShared();
-    try {
-      return new ArenaChunk(arena, arena.allocate(bytes, ALIGNMENT));
-    } catch (OutOfMemoryError e) {
-      arena.close();
-      throw new OutOfPoolMemoryException(
-          "the system refused " + Sizes.format(bytes) + " of RAM: " + e.getMessage(), e);
+  static ArenaChunk allocate(Headroom headroom, long bytes) {
+    synchronized (headroom) {
+      headroom.take(bytes);
+      Arena arena = Arena.ofShared();
+      try {
+        return new ArenaChunk(headroom, arena, arena.allocate(bytes, ALIGNMENT));
+      } catch (OutOfMemoryError e) {
+        arena.close();
+        headroom.giveBack(bytes);
+        throw new OutOfPoolMemoryException(
+            "the system refused " + Sizes.format(bytes) + " of RAM: " + e.getMessage(), e);
+      }
     }
   }
 
@@ -30,6 +34,9 @@ record ArenaChunk(Arena arena, MemorySegment segment) implements Chunk {
 
   @Override
   public void release() {
-    arena.close();
+    synchronized (headroom) {
+      arena.close();
+      headroom.giveBack(segment.byteSize());
+    }
   }
 }

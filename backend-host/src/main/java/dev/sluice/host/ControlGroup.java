@@ -25,7 +25,8 @@ record ControlGroup(Path folder, boolean version2) {
 
   long limitBytes() {
     if (version2) {
-      return read("memory.max").number(UNLIMITED);
+      // Past the second, the kernel slows the group to a crawl.
+      return Math.min(read("memory.max").number(UNLIMITED), read("memory.high").number(UNLIMITED));
     }
     // The second figure covers ancestors that a container cannot see.
     return Math.min(
@@ -33,17 +34,17 @@ record ControlGroup(Path folder, boolean version2) {
         read("memory.stat").field("hierarchical_memory_limit", UNLIMITED));
   }
 
-  /** Returns the limit less the use that the kernel cannot reclaim without swapping. */
-  long freeBytes() {
+  /** Returns the use that the kernel cannot reclaim without swapping. */
+  long usedBytes() {
     KernelFile stat = read("memory.stat");
     long used = read(version2 ? "memory.current" : "memory.usage_in_bytes").number(0);
+    // Version 1 does not split the kernel's own memory, which when large is mostly cached names.
     long reclaimable =
         version2
-            ? stat.field("active_file", 0)
-                + stat.field("inactive_file", 0)
-                + stat.field("slab_reclaimable", 0)
-            : stat.field("total_active_file", 0) + stat.field("total_inactive_file", 0);
-    return limitBytes() - Math.max(used - reclaimable, 0);
+            ? stat.sum("active_file", "inactive_file", "slab_reclaimable")
+            : stat.sum("total_active_file", "total_inactive_file")
+                + read("memory.kmem.usage_in_bytes").number(0);
+    return Math.max(used - reclaimable, 0);
   }
 
   private KernelFile read(String name) {

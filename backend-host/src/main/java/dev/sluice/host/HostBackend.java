@@ -19,6 +19,7 @@ public final class HostBackend implements Backend {
 
   @Override
   public List<Driver> open() {
-    return List.of(new HostDriver(Capacity.of(Path.of("/")), Platform.usesLibc()));
+    Capacity capacity = Capacity.of(Path.of("/"));
+    return List.of(new HostDriver(capacity, new Headroom(capacity), Platform.usesLibc()));
   }
 }

@@ -12,11 +12,13 @@ final class HostDriver implements Driver {
   private static final long ALIGNMENT = 64;
 
   private final Capacity capacity;
+  private final Headroom headroom;
   private final boolean usesLibc;
   private final DeviceInfo info;
 
-  HostDriver(Capacity capacity, boolean usesLibc) {
+  HostDriver(Capacity capacity, Headroom headroom, boolean usesLibc) {
     this.capacity = capacity;
+    this.headroom = headroom;
     this.usesLibc = usesLibc;
     long total = capacity.totalBytes();
     this.info =
@@ -38,22 +40,24 @@ final class HostDriver implements Driver {
 
   @Override
   public long freeBytes() {
-    return capacity.freeBytes();
+    return headroom.freeBytes();
   }
 
   @Override
   public Chunk allocate(long bytes) {
-    return usesLibc ? AnonymousChunk.allocate(bytes) : ArenaChunk.allocate(bytes);
+    return usesLibc
+        ? AnonymousChunk.allocate(headroom, bytes)
+        : ArenaChunk.allocate(headroom, bytes);
   }
 
   @Override
   public @Nullable SparseChunk reserve(long bytes) {
-    return usesLibc ? AddressRange.reserve(bytes) : null;
+    return usesLibc ? AddressRange.reserve(headroom, bytes) : null;
   }
 
   @Override
   public @Nullable SparseChunk reserveForCaller(long bytes) {
-    return usesLibc ? OpenRange.reserve(bytes) : null;
+    return usesLibc ? OpenRange.reserve(headroom, bytes) : null;
   }
 
   @Override

@@ -24,19 +24,30 @@ record KernelFile(List<String> lines) {
     return lines.isEmpty() ? otherwise : parse(lines.getFirst(), otherwise);
   }
 
-  /** Returns the number after a line's first word. */
+  /** Returns the last number of the line that starts with a word, leaving out a unit of kB. */
   long field(String name, long otherwise) {
     for (String line : lines) {
-      if (line.startsWith(name) && line.startsWith(" ", name.length())) {
-        return parse(line.substring(name.length()), otherwise);
+      if (line.startsWith(name)
+          && (line.startsWith(" ", name.length()) || line.startsWith("\t", name.length()))) {
+        String words = line.replace(" kB", "").replace('\t', ' ').strip();
+        return parse(words.substring(words.lastIndexOf(' ') + 1), otherwise);
       }
     }
     return otherwise;
   }
 
+  /** Adds up those of some fields that there are. */
+  long sum(String... names) {
+    long sum = 0;
+    for (String name : names) {
+      sum += field(name, 0);
+    }
+    return sum;
+  }
+
   private static long parse(String text, long otherwise) {
     try {
-      return Long.parseLong(text.strip().split(" ", 2)[0]);
+      return Long.parseLong(text.strip());
     } catch (NumberFormatException e) {
       return otherwise; // "max", or the 2^64 - 1 that means the same on old kernels.
     }

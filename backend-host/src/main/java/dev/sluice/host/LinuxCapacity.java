@@ -10,13 +10,23 @@ import org.jspecify.annotations.Nullable;
  * The tightest of the machine's RAM and the limits of the process's control groups. File cache that
  * the kernel can drop counts as free.
  */
-record LinuxCapacity(Path meminfo, long totalBytes, List<ControlGroup> limitingGroups)
+record LinuxCapacity(Path proc, long totalBytes, List<ControlGroup> limitingGroups)
     implements Capacity {
+  private static final long MIN_MARGIN_BYTES = 32 * Sizes.MIB;
+  private static final long MAX_MARGIN_BYTES = 512 * Sizes.MIB;
+
+  /**
+   * The memory of the container or of the machine, whose swap counts.
+   *
+   * @param freeBytes negative in a group that is over its limit
+   * @param marginBytes room for page tables, for code in the file cache, and for others to grow
+   */
+  record Limit(String owner, long totalBytes, long freeBytes, long marginBytes) {}
 
   /** Returns null if there is no {@code proc/meminfo} under the root. */
   static @Nullable LinuxCapacity read(Path root) {
-    Path meminfo = root.resolve("proc/meminfo");
-    long machineBytes = KernelFile.read(meminfo).field("MemTotal:", 0) * Sizes.KIB;
+    Path proc = root.resolve("proc");
+    long machineBytes = KernelFile.read(proc.resolve("meminfo")).field("MemTotal:", 0) * Sizes.KIB;
     if (machineBytes == 0) {
       return null;
     }
@@ -29,20 +39,60 @@ record LinuxCapacity(Path meminfo, long totalBytes, List<ControlGroup> limitingG
         totalBytes = Math.min(totalBytes, limit);
       }
     }
-    return new LinuxCapacity(meminfo, totalBytes, List.copyOf(limiting));
+    return new LinuxCapacity(proc, totalBytes, List.copyOf(limiting));
   }
 
   @Override
   public long freeBytes() {
-    KernelFile machine = KernelFile.read(meminfo);
-    long availableKib = machine.field("MemAvailable:", machine.field("MemFree:", -1));
-    if (availableKib < 0) {
-      return -1;
-    }
-    long free = availableKib * Sizes.KIB;
+    Limit limit = tightestLimit();
+    return limit == null ? -1 : Math.clamp(limit.freeBytes, 0, totalBytes);
+  }
+
+  /** Returns the limit that has the least left, or null if the kernel does not tell. */
+  @Nullable Limit tightestLimit() {
+    Limit tightest = machine();
     for (ControlGroup group : limitingGroups) {
-      free = Math.min(free, group.freeBytes());
+      long limit = group.limitBytes();
+      long free = limit - group.usedBytes();
+      if (tightest != null && free < tightest.freeBytes) {
+        tightest = new Limit("container", limit, free, marginBytes());
+      }
     }
-    return Math.clamp(free, 0, totalBytes);
+    return tightest;
+  }
+
+  /** Returns the process's memory other than file cache, or a huge number if that is unknown. */
+  long processBytes() {
+    KernelFile status = KernelFile.read(proc.resolve("self/status"));
+    long anonymous = status.field("RssAnon:", status.field("VmRSS:", -1));
+    // A Java heap is shared memory under ZGC, and may be in explicit huge pages.
+    return anonymous < 0
+        ? Long.MAX_VALUE
+        : (anonymous + status.sum("RssShmem:", "HugetlbPages:", "VmSwap:")) * Sizes.KIB;
+  }
+
+  private @Nullable Limit machine() {
+    KernelFile info = KernelFile.read(proc.resolve("meminfo"));
+    if (info.field("MemFree:", -1) < 0) {
+      return null;
+    }
+    long availableKib =
+        info.field("MemAvailable:", info.sum("MemFree:", "Active(file):", "Inactive(file):"));
+    long swapKib = info.field("SwapTotal:", 0);
+    return new Limit(
+        swapKib > 0 ? "machine, with its swap," : "machine",
+        (info.field("MemTotal:", 0) + swapKib) * Sizes.KIB,
+        (availableKib + info.field("SwapFree:", 0)) * Sizes.KIB + zfsCacheBytes(),
+        marginBytes());
+  }
+
+  private long marginBytes() {
+    return Math.clamp(totalBytes / 20, MIN_MARGIN_BYTES, MAX_MARGIN_BYTES);
+  }
+
+  /** ZFS keeps its own file cache, which shrinks on demand but is not in {@code MemAvailable}. */
+  private long zfsCacheBytes() {
+    KernelFile arc = KernelFile.read(proc.resolve("spl/kstat/zfs/arcstats"));
+    return Math.max(0, arc.field("size", 0) - arc.field("c_min", 0));
   }
 }

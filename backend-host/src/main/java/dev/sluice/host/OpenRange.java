@@ -11,17 +11,17 @@ import org.jspecify.annotations.Nullable;
  * accessible: a stray access costs a page and not the JVM, and holes cost no mappings.
  */
 final class OpenRange extends AnonymousChunk implements SparseChunk {
-  private OpenRange(MemorySegment segment) {
-    super(segment);
+  private OpenRange(Headroom headroom, MemorySegment segment) {
+    super(headroom, segment);
     // A huge page would reach into what is not committed.
     Libc.madvise(segment, Libc.MADV_NOHUGEPAGE);
   }
 
   /** Returns null if the process has no such range to spare. */
-  static @Nullable OpenRange reserve(long bytes) {
+  static @Nullable OpenRange reserve(Headroom headroom, long bytes) {
     OpenRange range = null;
     try {
-      range = new OpenRange(Libc.reserve(bytes));
+      range = new OpenRange(headroom, Libc.reserve(bytes));
       Libc.mprotect(range.segment(), Libc.PROT_READ_WRITE);
       return range;
     } catch (ErrnoException e) {
@@ -39,10 +39,12 @@ final class OpenRange extends AnonymousChunk implements SparseChunk {
 
   /** The kernel backs each page at its first use. */
   @Override
-  public void commit(long offset, long bytes) {}
+  public void commit(long offset, long bytes) {
+    charge(offset, bytes);
+  }
 
   @Override
   public boolean decommit(long offset, long bytes) {
-    return Libc.madvise(segment().asSlice(offset, bytes), Libc.MADV_DONTNEED);
+    return discard(offset, bytes);
   }
 }

@@ -23,7 +23,8 @@ class AddressRangeTest {
   private static final int MAX_MAPPINGS = 2 * AddressRange.MAX_RUNS + 1;
   private static final int GRANULES = 6 * AddressRange.MAX_RUNS;
 
-  private AddressRange range = AddressRange.reserve(64 * GIB);
+  private final Headroom headroom = new Headroom(Capacity.of(Path.of("/")));
+  private AddressRange range = AddressRange.reserve(headroom, 64 * GIB);
   private final long granule = range.granuleBytes();
 
   @AfterEach
@@ -88,7 +89,7 @@ class AddressRangeTest {
       range.commit(i * granule, granule);
     }
     range.release();
-    range = AddressRange.reserve(GIB);
+    range = AddressRange.reserve(headroom, GIB);
     range.commit(0, 3 * granule);
     range.decommit(granule, granule);
     assertThat(protections()).containsExactly("rw-p", "---p", "rw-p", "---p");

@@ -37,6 +37,37 @@ class CapacityTest {
   }
 
   @Test
+  void swapAndTheCacheOfZfsCountAsFree() throws IOException {
+    write(
+        "proc/meminfo",
+        "MemTotal:  67108864 kB\nMemFree:  1 kB\nMemAvailable:  1048576 kB\n"
+            + "SwapTotal:  8388608 kB\nSwapFree:  2097152 kB");
+    expect(64, 3);
+    write(
+        "proc/spl/kstat/zfs/arcstats",
+        "name  type data\nc_min   4    %d\nsize    4    %d".formatted(2 * GIB, 32 * GIB));
+    expect(64, 33);
+  }
+
+  @Test
+  void theLimitThatOnlyThrottlesCountsToo() throws IOException {
+    process("0::/", V2_MOUNT);
+    version2("sys/fs/cgroup", "max", 1, 0);
+    write("sys/fs/cgroup/memory.high", 6 * GIB);
+    expect(6, 5);
+    write("sys/fs/cgroup/memory.max", 4 * GIB);
+    expect(4, 3);
+  }
+
+  @Test
+  void version1CountsTheKernelsCachesAsFree() throws IOException {
+    process("4:memory:/", "41 36 0:36 / /cgroup rw - cgroup cgroup rw,memory");
+    version1("cgroup", 8 * GIB, 8 * GIB, 8, 2);
+    write("cgroup/memory.kmem.usage_in_bytes", 3 * GIB);
+    expect(8, 5);
+  }
+
+  @Test
   void version2InANamespaceCountsFileCacheAsFree() throws IOException {
     process("0::/", V2_MOUNT);
     version2("sys/fs/cgroup", 8 * GIB, 7, 4);

@@ -249,9 +249,17 @@ public final class Libc {
   public static boolean isResident(MemorySegment page) throws ErrnoException {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment answer = arena.allocate(1);
-      callInt(MINCORE, page.address(), 1, answer.address(), 0);
+      mincore(page.asSlice(0, 1), answer);
       return (answer.get(JAVA_BYTE, 0) & 1) != 0;
     }
+  }
+
+  /**
+   * Writes a byte for each page to a native segment, with the lowest bit set if it is in memory.
+   */
+  public static void mincore(MemorySegment pages, MemorySegment answers) throws ErrnoException {
+    MemorySegment checked = answers.asSlice(0, Math.ceilDiv(pages.byteSize(), PAGE_BYTES));
+    callInt(MINCORE, pages.address(), pages.byteSize(), checked.address(), 0);
   }
 
   /** Reads into a native segment, and returns the count: perhaps short, and 0 at the end. */
