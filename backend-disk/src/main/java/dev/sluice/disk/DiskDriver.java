@@ -1,6 +1,7 @@
 package dev.sluice.disk;
 
 import dev.sluice.Device;
+import dev.sluice.internal.Libc;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.DeviceInfo;
 import dev.sluice.spi.FileChunk;
@@ -58,7 +59,7 @@ final class DiskDriver implements FileDriver {
 
   @Override
   public @Nullable SparseChunk reserve(long bytes) {
-    return usesLibc ? LinuxScratch.reserve(folder, bytes) : null;
+    return usesLibc && Libc.canReserveAhead(bytes) ? LinuxScratch.reserve(folder, bytes) : null;
   }
 
   @Override
@@ -72,9 +73,17 @@ final class DiskDriver implements FileDriver {
       throw unmappable(
           file, attributes.isDirectory() ? "it is a directory" : "it is not a regular file");
     }
-    return usesLibc
-        ? LinuxMappedFile.map(file, mode, offset, bytes)
-        : PortableMappedFile.map(file, mode, offset, bytes);
+    if (!Libc.Mappings.tryAdd()) {
+      throw unmappable(file, Libc.Mappings.refusal());
+    }
+    try {
+      return usesLibc
+          ? LinuxMappedFile.map(file, mode, offset, bytes)
+          : PortableMappedFile.map(file, mode, offset, bytes);
+    } catch (IOException | RuntimeException | Error e) {
+      Libc.Mappings.remove();
+      throw e;
+    }
   }
 
   private static FileSystemException unmappable(Path file, String reason) {

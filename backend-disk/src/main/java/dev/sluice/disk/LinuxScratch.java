@@ -37,11 +37,14 @@ final class LinuxScratch implements SparseChunk {
   }
 
   static LinuxScratch allocate(ScratchFolder folder, long bytes) {
-    LinuxScratch scratch = reserve(folder, bytes);
-    if (scratch == null) {
+    LinuxScratch scratch;
+    try {
+      scratch = create(folder, bytes);
+    } catch (ErrnoException e) {
       throw new OutOfPoolMemoryException(
-          "the system refused %s of addresses for a file in the scratch folder %s"
-              .formatted(Sizes.format(bytes), folder.name()));
+          "the system refused %s of addresses for a file in the scratch folder %s: %s"
+              .formatted(Sizes.format(bytes), folder.name(), e.getMessage()),
+          e);
     }
     try {
       scratch.commit(0, bytes);
@@ -54,6 +57,15 @@ final class LinuxScratch implements SparseChunk {
 
   /** Returns null if the process has no such range of addresses to spare. */
   static @Nullable LinuxScratch reserve(ScratchFolder folder, long bytes) {
+    try {
+      return create(folder, bytes);
+    } catch (ErrnoException e) {
+      return null;
+    }
+  }
+
+  /** The checked exception is for a lack of addresses alone. */
+  private static LinuxScratch create(ScratchFolder folder, long bytes) throws ErrnoException {
     int fd;
     try {
       fd = createNameless(folder);
@@ -65,7 +77,7 @@ final class LinuxScratch implements SparseChunk {
       scratch = new LinuxScratch(folder, fd, Libc.reserve(bytes));
     } catch (ErrnoException e) {
       Libc.close(fd);
-      return null;
+      throw e;
     }
     try {
       Libc.mapFileOver(scratch.segment, fd);
@@ -73,7 +85,7 @@ final class LinuxScratch implements SparseChunk {
     } catch (ErrnoException e) {
       scratch.release();
       if (e.errno() == Errno.ENOMEM) {
-        return null;
+        throw e;
       }
       throw folder.unusable(e);
     }

@@ -5,6 +5,8 @@ import static java.nio.file.StandardOpenOption.DELETE_ON_CLOSE;
 import static java.nio.file.StandardOpenOption.READ;
 import static java.nio.file.StandardOpenOption.WRITE;
 
+import dev.sluice.OutOfPoolMemoryException;
+import dev.sluice.internal.Libc;
 import dev.sluice.internal.Sizes;
 import dev.sluice.spi.Chunk;
 import java.io.IOException;
@@ -25,10 +27,17 @@ record PortableScratch(Arena arena, MemorySegment segment) implements Chunk {
   private static final long STEP_BYTES = 256 * Sizes.KIB;
 
   static PortableScratch allocate(ScratchFolder folder, long bytes) {
+    if (!Libc.Mappings.tryAdd()) {
+      throw new OutOfPoolMemoryException(Libc.Mappings.refusal());
+    }
     try {
       return Uninterruptibly.call(() -> create(folder, bytes));
     } catch (IOException e) {
+      Libc.Mappings.remove();
       throw folder.unusable(e);
+    } catch (RuntimeException | Error e) {
+      Libc.Mappings.remove();
+      throw e;
     }
   }
 
@@ -77,5 +86,6 @@ record PortableScratch(Arena arena, MemorySegment segment) implements Chunk {
   @Override
   public void release() {
     arena.close();
+    Libc.Mappings.remove();
   }
 }

@@ -35,7 +35,7 @@ final class AddressRange extends AnonymousChunk implements SparseChunk {
 
   /** Returns null if the process has no such range to spare. */
   static @Nullable AddressRange reserve(Headroom headroom, long bytes) {
-    if (bytes / GRANULE_BYTES >= Integer.MAX_VALUE) {
+    if (bytes / GRANULE_BYTES >= Integer.MAX_VALUE || !Libc.canReserveAhead(bytes)) {
       return null;
     }
     AddressRange range;

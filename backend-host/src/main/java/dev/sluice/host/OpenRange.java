@@ -1,5 +1,6 @@
 package dev.sluice.host;
 
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.internal.ErrnoException;
 import dev.sluice.internal.Libc;
 import dev.sluice.spi.SparseChunk;
@@ -19,6 +20,9 @@ final class OpenRange extends AnonymousChunk implements SparseChunk {
 
   /** Returns null if the process has no such range to spare. */
   static @Nullable OpenRange reserve(Headroom headroom, long bytes) {
+    if (!Libc.Mappings.tryAdd()) {
+      throw new OutOfPoolMemoryException(Libc.Mappings.refusal());
+    }
     OpenRange range = null;
     try {
       range = new OpenRange(headroom, Libc.reserve(bytes));
@@ -27,6 +31,8 @@ final class OpenRange extends AnonymousChunk implements SparseChunk {
     } catch (ErrnoException e) {
       if (range != null) {
         range.release();
+      } else {
+        Libc.Mappings.remove();
       }
       return null;
     }
@@ -46,5 +52,11 @@ final class OpenRange extends AnonymousChunk implements SparseChunk {
   @Override
   public boolean decommit(long offset, long bytes) {
     return discard(offset, bytes);
+  }
+
+  @Override
+  public void release() {
+    super.release();
+    Libc.Mappings.remove();
   }
 }

@@ -7,6 +7,9 @@ import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import dev.sluice.internal.ErrnoException.Errno;
+import java.io.FileInputStream;
+import java.io.IOException;
+import java.io.InputStream;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -14,8 +17,10 @@ import java.lang.foreign.MemoryLayout;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandle;
 import java.nio.channels.FileChannel.MapMode;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.util.HexFormat;
+import java.util.concurrent.atomic.AtomicInteger;
 
 /**
  * Linux's memory and file calls, for use where {@link Platform#usesLibc} holds. A call that a
@@ -69,6 +74,10 @@ public final class Libc {
   private static final int FALLOC_FL_KEEP_SIZE = 1;
   private static final int FALLOC_FL_PUNCH_HOLE = 2;
   private static final long RESERVATION_ALIGNMENT = 2 * Sizes.MIB;
+  private static final int RLIMIT_AS = 9;
+
+  /** Under {@code ulimit -v} these addresses are left to the JVM, which aborts without any. */
+  private static final long SPARE_ADDRESS_BYTES = 128 * Sizes.MIB;
 
   private static final MemoryLayout CALL_STATE = Linker.Option.captureStateLayout();
   private static final long ERRNO_OFFSET = CALL_STATE.byteOffset(groupElement("errno"));
@@ -97,6 +106,7 @@ public final class Libc {
   private static final Function POSIX_FADVISE = Function.named("posix_fadvise");
   private static final Function PREAD = Function.named("pread");
   private static final Function PWRITE = Function.named("pwrite");
+  private static final Function GETRLIMIT = Function.named("getrlimit");
   private static final Function STRERROR = Function.named("strerror");
 
   public static final long PAGE_BYTES = (int) callUnchecked(Function.named("getpagesize"), 0, 0, 0);
@@ -116,14 +126,62 @@ public final class Libc {
                 Linker.Option.captureCallState("errno"));
   }
 
+  /**
+   * Counts the mappings of which a program can ask for any number. A JVM that reaches Linux's
+   * {@code vm.max_map_count} aborts, so they get half of it. Each counts although the kernel may
+   * merge it with its neighbours, since unmapping those splits them again. The portable path may
+   * use this.
+   */
+  public static final class Mappings {
+    private static final long MAX =
+        "Linux".equals(System.getProperty("os.name"))
+            ? firstNumberIn("/proc/sys/vm/max_map_count", 65_530) / 2
+            : Integer.MAX_VALUE;
+    private static final AtomicInteger count = new AtomicInteger();
+
+    private Mappings() {}
+
+    /** Counts one more, unless there are too many. */
+    public static boolean tryAdd() {
+      return count.getAndUpdate(now -> now < MAX ? now + 1 : now) < MAX;
+    }
+
+    public static void remove() {
+      count.decrementAndGet();
+    }
+
+    /** Says why {@link #tryAdd} has failed. */
+    public static String refusal() {
+      return "growing buffers, mapped files and chunks hold %d mappings, half of what the process may have; close some, or raise vm.max_map_count"
+          .formatted(MAX);
+    }
+
+    static long firstNumberIn(String file, long otherwise) {
+      // A stream, because an interrupt would close a channel.
+      try (InputStream in = new FileInputStream(file)) {
+        String text = new String(in.readAllBytes(), StandardCharsets.US_ASCII);
+        return Long.parseLong(text.strip().split(" ", 2)[0]);
+      } catch (IOException | NumberFormatException e) {
+        return otherwise;
+      }
+    }
+  }
+
   private Libc() {}
+
+  /**
+   * Returns whether a pool may reserve this many addresses ahead of need: under {@code ulimit -v},
+   * an eighth of what is left.
+   */
+  public static boolean canReserveAhead(long bytes) {
+    return bytes <= addressBytesLeft() / 8;
+  }
 
   /** Maps an inaccessible range, aligned to 2 MiB, that the kernel accounts no memory to. */
   public static MemorySegment reserve(long bytes) throws ErrnoException {
     long pages = Sizes.alignUp(bytes, PAGE_BYTES);
     long padded = pages + RESERVATION_ALIGNMENT;
-    long start =
-        call(MMAP, 0, padded, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    long start = mmap(padded, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     long aligned = Sizes.alignUp(start, RESERVATION_ALIGNMENT);
     // Padding that cannot be unmapped wastes only addresses.
     if (aligned > start) {
@@ -135,8 +193,7 @@ public final class Libc {
 
   /** Maps zeroed memory for reading and writing. */
   public static MemorySegment mapMemory(long bytes) throws ErrnoException {
-    return segment(
-        call(MMAP, 0, bytes, PROT_READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), bytes);
+    return segment(mmap(bytes, PROT_READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), bytes);
   }
 
   /** Maps a file from the start of a page on. */
@@ -145,7 +202,7 @@ public final class Libc {
     int protection = mode == MapMode.READ_ONLY ? PROT_READ : PROT_READ_WRITE;
     // Or the kernel would refuse a private mapping larger than memory, however little is written.
     int flags = mode == MapMode.PRIVATE ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED;
-    return segment(call(MMAP, 0, bytes, protection, flags, fd, offset), bytes);
+    return segment(mmap(bytes, protection, flags, fd, offset), bytes);
   }
 
   /** Replaces a reserved range with a shared, writable mapping of the start of a file. */
@@ -270,6 +327,31 @@ public final class Libc {
   /** Writes from a native segment, and returns the count, which may be short. */
   public static long pwrite(int fd, MemorySegment from, long offset) throws ErrnoException {
     return transfer(PWRITE, fd, from, offset);
+  }
+
+  private static long mmap(long bytes, int protection, int flags, int fd, long offset)
+      throws ErrnoException {
+    long left = addressBytesLeft();
+    if (bytes > left) {
+      throw new ErrnoException(
+          MMAP.name(),
+          Errno.ENOMEM.number,
+          "ulimit -v leaves " + Sizes.format(left) + " of addresses");
+    }
+    return call(MMAP, 0, bytes, protection, flags, fd, offset);
+  }
+
+  private static long addressBytesLeft() {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment limits = arena.allocate(2 * Long.BYTES, Long.BYTES);
+      boolean isKnown = (int) callUnchecked(GETRLIMIT, RLIMIT_AS, limits.address(), 0) == 0;
+      long limit = limits.get(JAVA_LONG, 0);
+      if (!isKnown || limit < 0) { // RLIM_INFINITY has every bit set.
+        return Long.MAX_VALUE;
+      }
+      long used = Mappings.firstNumberIn("/proc/self/statm", 0) * PAGE_BYTES;
+      return Math.max(0, limit - used - SPARE_ADDRESS_BYTES);
+    }
   }
 
   /** A path's string loses the bytes that the locale cannot decode; its URI keeps them all. */

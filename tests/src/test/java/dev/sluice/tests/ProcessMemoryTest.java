@@ -89,7 +89,7 @@ class ProcessMemoryTest {
     return status("VmRSS:");
   }
 
-  private static long status(String field) throws IOException {
+  static long status(String field) throws IOException {
     String line =
         Files.readAllLines(Path.of("/proc/self/status")).stream()
             .filter(each -> each.startsWith(field))
