@@ -20,7 +20,6 @@ import java.nio.channels.FileChannel.MapMode;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.util.HexFormat;
-import java.util.concurrent.atomic.AtomicInteger;
 
 /**
  * Linux's memory and file calls, for use where {@link Platform#usesLibc} holds. A call that a
@@ -137,17 +136,21 @@ public final class Libc {
         "Linux".equals(System.getProperty("os.name"))
             ? firstNumberIn("/proc/sys/vm/max_map_count", 65_530) / 2
             : Integer.MAX_VALUE;
-    private static final AtomicInteger count = new AtomicInteger();
+    private static int count;
 
     private Mappings() {}
 
     /** Counts one more, unless there are too many. */
-    public static boolean tryAdd() {
-      return count.getAndUpdate(now -> now < MAX ? now + 1 : now) < MAX;
+    public static synchronized boolean tryAdd() {
+      if (count >= MAX) {
+        return false;
+      }
+      count++;
+      return true;
     }
 
-    public static void remove() {
-      count.decrementAndGet();
+    public static synchronized void remove() {
+      count--;
     }
 
     /** Says why {@link #tryAdd} has failed. */
