@@ -11,13 +11,21 @@ record ArenaChunk(Headroom headroom, Arena arena, MemorySegment segment) impleme
   /** GPU drivers import host memory by the page. */
   private static final long ALIGNMENT = 4 * Sizes.KIB;
 
+  /**
+   * glibc may keep a smaller block when it is freed, and it would then count as others' memory. The
+   * JDK pads a block by its alignment, which costs only addresses.
+   */
+  private static final long MIN_UNMAPPED_BYTES =
+      "Linux".equals(System.getProperty("os.name")) ? 32 * Sizes.MIB : 0;
+
   @SuppressWarnings("MustBeClosedChecker") // The chunk owns the arena.
   static ArenaChunk allocate(Headroom headroom, long bytes) {
     synchronized (headroom) {
       headroom.take(bytes);
       Arena arena = Arena.ofShared();
       try {
-        return new ArenaChunk(headroom, arena, arena.allocate(bytes, ALIGNMENT));
+        long alignment = bytes < MIN_UNMAPPED_BYTES ? MIN_UNMAPPED_BYTES : ALIGNMENT;
+        return new ArenaChunk(headroom, arena, arena.allocate(bytes, alignment));
       } catch (OutOfMemoryError e) {
         arena.close();
         headroom.giveBack(bytes);

@@ -43,6 +43,9 @@ final class Headroom {
   private long costNanos;
   private long minAgeNanos;
 
+  /** The figures of the last refusal, kept because core retries it many times. */
+  private @Nullable String shortage;
+
   Headroom(Capacity capacity) {
     this(capacity, Usage.JavaHeap::current, System::nanoTime);
   }
@@ -71,16 +74,24 @@ final class Headroom {
           usage != null && bytes <= (usage.poolBytes() + usage.maxPoolBytes()) / 2 - poolBytes;
       Usage now = measureIfOlderThan(isAmple ? MAX_AGE_NANOS : minAgeNanos);
       if (now != null && bytes > freeBytes(now)) {
-        throw new OutOfPoolMemoryException(
-            "the %s cannot spare %s of RAM, only %s: %s"
-                .formatted(
-                    now.limit().owner(),
-                    format(bytes),
-                    format(freeBytes(now)),
-                    now.describe(poolBytes)));
+        throw refusal(bytes, now);
       }
     }
     poolBytes += bytes;
+    shortage = null;
+  }
+
+  private OutOfPoolMemoryException refusal(long bytes, Usage now) {
+    if (shortage == null) {
+      shortage = format(freeBytes(now)) + ": " + now.describe(poolBytes);
+    }
+    return new OutOfPoolMemoryException(
+        "the "
+            + now.limit().owner()
+            + " cannot spare "
+            + format(bytes)
+            + " of RAM, only "
+            + shortage);
   }
 
   /** Counts mapped pages that the kernel backs at their first use, or refuses them. */
@@ -91,6 +102,7 @@ final class Headroom {
 
   synchronized void giveBack(long bytes) {
     poolBytes -= bytes;
+    shortage = null;
   }
 
   /** Takes back the bytes that were counted within some pages. */
@@ -110,6 +122,7 @@ final class Headroom {
           limit == null
               ? null
               : Usage.of(limit, linux.processBytes(), poolBytes, untouchedBytes, heap.get());
+      shortage = null;
       measuredAt = clock.getAsLong();
       // The lesser of two, since one may have loaded classes or met a pause.
       long usualCost = Math.min(costNanos, measuredAt - start);

@@ -53,7 +53,7 @@ record Usage(
   }
 
   String describe(long poolBytesNow) {
-    return "of its %s, this pool holds %s, the Java heap %s, other native memory and other processes %s, and %s is kept as a margin"
+    return "of its %s, this pool holds %s, the Java heap %s, other native memory and other processes at least %s, and %s is kept as a margin"
         .formatted(
             format(limit.totalBytes()),
             format(poolBytesNow),

@@ -79,11 +79,14 @@ class HeadroomTest {
         .isThrownBy(() -> grow(42 * MIB))
         .withMessage(
             "the container cannot spare 42 MiB of RAM, only 40 MiB: of its 640 MiB, this pool holds"
-                + " 60 MiB, the Java heap 400 MiB, other native memory and other processes 108 MiB,"
+                + " 60 MiB, the Java heap 400 MiB, other native memory and other processes at least 108 MiB,"
                 + " and 32 MiB is kept as a margin");
     assertThat(driver.freeBytes()).isEqualTo(40 * MIB);
     grow(40 * MIB);
     assertThat(driver.freeBytes()).isZero();
+    assertThatExceptionOfType(OutOfPoolMemoryException.class)
+        .isThrownBy(() -> grow(2 * MIB))
+        .withMessageContainingAll("only 0 B", "this pool holds 100 MiB");
   }
 
   @ParameterizedTest

@@ -13,11 +13,17 @@ import dev.sluice.spi.Backend;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.SparseChunk;
+import java.nio.file.Path;
+import java.util.List;
 import java.util.ServiceLoader;
 import java.util.concurrent.CompletableFuture;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.params.Parameter;
 import org.junit.jupiter.params.ParameterizedClass;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -61,6 +67,21 @@ class HostDriverTest {
         .isThrownBy(() -> driver.allocate(1L << 60))
         .withMessageContaining("1 EiB of RAM");
     assertThat(driver.reserve(1L << 60)).isNull();
+  }
+
+  /** What the C library kept would count as others' memory, and the pool would be refused. */
+  @Test
+  @EnabledOnOs(OS.LINUX)
+  void aReleasedChunkGoesBackToTheSystem() {
+    driver.allocate(24 * Sizes.MIB).release(); // From now on glibc keeps smaller blocks.
+    List<Chunk> chunks = Stream.generate(() -> driver.allocate(8 * Sizes.MIB)).limit(12).toList();
+    chunks.forEach(chunk -> chunk.segment().fill((byte) 1));
+    LinuxCapacity system = LinuxCapacity.read(Path.of("/"));
+    long before = system.processBytes();
+    IntStream.range(0, 6).forEach(i -> chunks.get(2 * i).release());
+    long returned = before - system.processBytes();
+    IntStream.range(0, 6).forEach(i -> chunks.get(2 * i + 1).release());
+    assertThat(returned).isGreaterThan(24 * Sizes.MIB);
   }
 
   @Test
