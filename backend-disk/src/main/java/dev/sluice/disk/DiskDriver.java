@@ -2,6 +2,7 @@ package dev.sluice.disk;
 
 import dev.sluice.Device;
 import dev.sluice.internal.Libc;
+import dev.sluice.internal.Mappings;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.DeviceInfo;
 import dev.sluice.spi.FileChunk;
@@ -73,15 +74,15 @@ final class DiskDriver implements FileDriver {
       throw unmappable(
           file, attributes.isDirectory() ? "it is a directory" : "it is not a regular file");
     }
-    if (!Libc.Mappings.tryAdd()) {
-      throw unmappable(file, Libc.Mappings.refusal());
+    if (!Mappings.tryAdd()) {
+      throw unmappable(file, Mappings.refusal());
     }
     try {
       return usesLibc
           ? LinuxMappedFile.map(file, mode, offset, bytes)
           : PortableMappedFile.map(file, mode, offset, bytes);
     } catch (IOException | RuntimeException | Error e) {
-      Libc.Mappings.remove();
+      Mappings.remove();
       throw e;
     }
   }

@@ -4,7 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import dev.sluice.internal.ErrnoException;
 import dev.sluice.internal.ErrnoException.Errno;
-import dev.sluice.internal.Libc;
+import dev.sluice.internal.Mappings;
 import dev.sluice.internal.Sizes;
 import dev.sluice.spi.FileChunk;
 import java.io.EOFException;
@@ -200,7 +200,7 @@ abstract sealed class MappedFile implements FileChunk permits LinuxMappedFile, P
     } catch (IOException e) {
       throw failure("unmap", e);
     } finally {
-      Libc.Mappings.remove();
+      Mappings.remove();
     }
   }
 

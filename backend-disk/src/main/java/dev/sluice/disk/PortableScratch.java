@@ -6,7 +6,7 @@ import static java.nio.file.StandardOpenOption.READ;
 import static java.nio.file.StandardOpenOption.WRITE;
 
 import dev.sluice.OutOfPoolMemoryException;
-import dev.sluice.internal.Libc;
+import dev.sluice.internal.Mappings;
 import dev.sluice.internal.Sizes;
 import dev.sluice.spi.Chunk;
 import java.io.IOException;
@@ -27,16 +27,16 @@ record PortableScratch(Arena arena, MemorySegment segment) implements Chunk {
   private static final long STEP_BYTES = 256 * Sizes.KIB;
 
   static PortableScratch allocate(ScratchFolder folder, long bytes) {
-    if (!Libc.Mappings.tryAdd()) {
-      throw new OutOfPoolMemoryException(Libc.Mappings.refusal());
+    if (!Mappings.tryAdd()) {
+      throw new OutOfPoolMemoryException(Mappings.refusal());
     }
     try {
       return Uninterruptibly.call(() -> create(folder, bytes));
     } catch (IOException e) {
-      Libc.Mappings.remove();
+      Mappings.remove();
       throw folder.unusable(e);
     } catch (RuntimeException | Error e) {
-      Libc.Mappings.remove();
+      Mappings.remove();
       throw e;
     }
   }
@@ -86,6 +86,6 @@ record PortableScratch(Arena arena, MemorySegment segment) implements Chunk {
   @Override
   public void release() {
     arena.close();
-    Libc.Mappings.remove();
+    Mappings.remove();
   }
 }

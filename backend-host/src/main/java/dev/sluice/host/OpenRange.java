@@ -3,6 +3,7 @@ package dev.sluice.host;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.internal.ErrnoException;
 import dev.sluice.internal.Libc;
+import dev.sluice.internal.Mappings;
 import dev.sluice.spi.SparseChunk;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
@@ -20,8 +21,8 @@ final class OpenRange extends AnonymousChunk implements SparseChunk {
 
   /** Returns null if the process has no such range to spare. */
   static @Nullable OpenRange reserve(Headroom headroom, long bytes) {
-    if (!Libc.Mappings.tryAdd()) {
-      throw new OutOfPoolMemoryException(Libc.Mappings.refusal());
+    if (!Mappings.tryAdd()) {
+      throw new OutOfPoolMemoryException(Mappings.refusal());
     }
     OpenRange range = null;
     try {
@@ -32,7 +33,7 @@ final class OpenRange extends AnonymousChunk implements SparseChunk {
       if (range != null) {
         range.release();
       } else {
-        Libc.Mappings.remove();
+        Mappings.remove();
       }
       return null;
     }
@@ -57,6 +58,6 @@ final class OpenRange extends AnonymousChunk implements SparseChunk {
   @Override
   public void release() {
     super.release();
-    Libc.Mappings.remove();
+    Mappings.remove();
   }
 }

@@ -7,9 +7,6 @@ import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import dev.sluice.internal.ErrnoException.Errno;
-import java.io.FileInputStream;
-import java.io.IOException;
-import java.io.InputStream;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -17,7 +14,6 @@ import java.lang.foreign.MemoryLayout;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandle;
 import java.nio.channels.FileChannel.MapMode;
-import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.util.HexFormat;
 
@@ -123,51 +119,6 @@ public final class Libc {
             .downcallHandle(
                 FunctionDescriptor.of(JAVA_LONG, JAVA_INT, ADDRESS, JAVA_LONG, JAVA_LONG),
                 Linker.Option.captureCallState("errno"));
-  }
-
-  /**
-   * Counts the mappings of which a program can ask for any number. A JVM that reaches Linux's
-   * {@code vm.max_map_count} aborts, so they get half of it. Each counts although the kernel may
-   * merge it with its neighbours, since unmapping those splits them again. The portable path may
-   * use this.
-   */
-  public static final class Mappings {
-    private static final long MAX =
-        "Linux".equals(System.getProperty("os.name"))
-            ? firstNumberIn("/proc/sys/vm/max_map_count", 65_530) / 2
-            : Integer.MAX_VALUE;
-    private static int count;
-
-    private Mappings() {}
-
-    /** Counts one more, unless there are too many. */
-    public static synchronized boolean tryAdd() {
-      if (count >= MAX) {
-        return false;
-      }
-      count++;
-      return true;
-    }
-
-    public static synchronized void remove() {
-      count--;
-    }
-
-    /** Says why {@link #tryAdd} has failed. */
-    public static String refusal() {
-      return "growing buffers, mapped files and chunks hold %d mappings, half of what the process may have; close some, or raise vm.max_map_count"
-          .formatted(MAX);
-    }
-
-    static long firstNumberIn(String file, long otherwise) {
-      // A stream, because an interrupt would close a channel.
-      try (InputStream in = new FileInputStream(file)) {
-        String text = new String(in.readAllBytes(), StandardCharsets.US_ASCII);
-        return Long.parseLong(text.strip().split(" ", 2)[0]);
-      } catch (IOException | NumberFormatException e) {
-        return otherwise;
-      }
-    }
   }
 
   private Libc() {}

@@ -7,6 +7,7 @@ import dev.sluice.Buffer;
 import dev.sluice.Device;
 import dev.sluice.Holder;
 import dev.sluice.MemoryKind;
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
 import dev.sluice.Pressure;
@@ -195,9 +196,13 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
   public boolean canReserve() {
     if (!hasReserved) {
       allocator.reservoir.checkNotShut();
-      Backing probe = Growth.reserve(this, 1);
-      if (probe != null) {
-        probe.release();
+      try {
+        Backing probe = Growth.reserve(this, 1);
+        if (probe != null) {
+          probe.release();
+          hasReserved = true;
+        }
+      } catch (OutOfPoolMemoryException notNow) {
         hasReserved = true;
       }
     }
@@ -208,7 +213,12 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
   public Buffer reserve(long maxBytes) {
     checkNotNegative("a buffer's size", maxBytes);
     allocator.reservoir.checkNotShut();
-    Backing backing = maxBytes <= 1L << 60 ? Growth.reserve(this, maxBytes) : null;
+    Backing backing;
+    try {
+      backing = maxBytes <= 1L << 60 ? Growth.reserve(this, maxBytes) : null;
+    } catch (OutOfPoolMemoryException refusal) {
+      throw Diagnoses.ofReservation(allocator, maxBytes, refusal);
+    }
     if (backing != null) {
       return allocator.adopt(backing, maxBytes);
     }

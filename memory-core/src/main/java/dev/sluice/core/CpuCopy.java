@@ -3,6 +3,7 @@ package dev.sluice.core;
 import static dev.sluice.internal.Sizes.MIB;
 
 import dev.sluice.spi.FileChunk;
+import java.io.UncheckedIOException;
 import java.lang.foreign.MemorySegment;
 
 /** Copies and fills by the CPU, on several threads where that is faster. */
@@ -71,7 +72,12 @@ final class CpuCopy {
       write(from.memory(bytes), to);
     } else {
       // A file read that finds its target's pages gone fails; it does not raise a signal.
-      read(from, targetFile.segment().asSlice(to.offset(), bytes));
+      try {
+        read(from, targetFile.segment().asSlice(to.offset(), bytes));
+      } catch (UncheckedIOException e) {
+        targetFile.prefault(to.offset(), bytes, true); // Names the target, if its volume is full.
+        throw e;
+      }
     }
   }
 

@@ -9,6 +9,7 @@ import dev.sluice.Diagnosis.Cause;
 import dev.sluice.Diagnosis.Limit;
 import dev.sluice.Holder;
 import dev.sluice.OutOfPoolMemoryException;
+import dev.sluice.Pool;
 import dev.sluice.PoolStats;
 import dev.sluice.ScopeStats;
 import dev.sluice.internal.Names;
@@ -45,6 +46,17 @@ final class Diagnoses {
     return new Diagnoses(allocator, bytes, Census.recentOf(allocator))
         .explain(
             why, Limit.DRIVER, Cause.TOO_LARGE, "Split the data over several buffers or devices");
+  }
+
+  static OutOfPoolMemoryException ofReservation(
+      Allocator allocator, long bytes, OutOfPoolMemoryException refusal) {
+    Diagnoses failure = new Diagnoses(allocator, bytes, Census.recentOf(allocator));
+    failure.refusal = refusal;
+    return failure.explain(
+        String.valueOf(refusal.getMessage()),
+        Limit.DRIVER,
+        Cause.FULL,
+        "Reserve fewer buffers, and slice them");
   }
 
   static OutOfPoolMemoryException ofCapture(Allocator allocator, long bytes, long regionBytes) {
@@ -134,8 +146,16 @@ final class Diagnoses {
             - stats.reservedBytes()
             - stats.stagingBytes()
             - Math.max(0, driverFree);
-    // A driver keeps a little for itself.
-    return others <= stats.capacityBytes() / 50
+    if (device.pool() == Pool.HOST && others > stats.capacityBytes() / 10) {
+      return explain(
+          why,
+          limit,
+          Cause.OTHER_PROCESS,
+          "The Java heap, other memory and a margin take %s; lower -Xmx, or give the %s more memory"
+              .formatted(format(others), limit == Limit.CONTAINER ? "container" : "machine"));
+    }
+    // A driver keeps a little for itself, and the host a margin.
+    return device.pool() == Pool.HOST || others <= stats.capacityBytes() / 50
         ? explain(why, limit, Cause.FULL, fullAdvice(limit))
         : explain(
             why,

@@ -29,6 +29,7 @@ enum Action {
   COMPACT(1),
   TRIM(1),
   DROP(1),
+  INTERRUPT(4),
   STATISTICS(2);
 
   private static final List<Action> DECK =

@@ -11,13 +11,16 @@ import java.util.function.Consumer;
 /**
  * What the workers share between two quiet points.
  *
+ * @param threads the workers', which interrupt each other
  * @param file a mapped file of noise, whose expected bytes are also the source of all contents
  * @param common spillable buffers that all workers read at once, and none writes
  * @param inTransit buffers on their way from one worker to another, perhaps still being copied
  * @param beforeCheck lets a test damage a buffer, or stall
  */
 record Round(
+    Load load,
     List<Device> devices,
+    List<Thread> threads,
     Twin file,
     List<Twin> common,
     Queue<Twin> inTransit,

@@ -19,13 +19,14 @@ import java.util.List;
 import java.util.Map;
 import java.util.OptionalLong;
 import java.util.SplittableRandom;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.function.Consumer;
 
 /**
  * Rounds of random work on all devices, whose limits together are too small for it. Between rounds
  * is a quiet point: everything is closed, the books must show nothing, and the process is measured.
- * The first fault ends the run.
+ * The first fault ends the run: a wrong byte, a stall, a false refusal or a warning.
  */
 final class Soak {
   private interface Job {
@@ -50,12 +51,16 @@ final class Soak {
   private final SplittableRandom random;
   private final byte[] noise = new byte[(int) (2 * Worker.LARGEST_BYTES)];
   private final Map<Vital, List<Long>> samples = new EnumMap<>(Vital.class);
+
+  /** When each thread at work began its last operation. */
+  private final Map<Thread, Long> lastProgress = new ConcurrentHashMap<>();
+
   private final long earlierLeaks = leaks();
 
   /**
    * Prepares one run.
    *
-   * @param patience by how much a round may overrun before it counts as hung
+   * @param patience how long one operation may take before it counts as a stall
    * @param beforeCheck lets a test damage a buffer, or stall
    */
   Soak(Duration length, int threads, long seed, Duration patience, Consumer<Buffer> beforeCheck) {
@@ -76,11 +81,6 @@ final class Soak {
     Devices.describe(devices, out);
     Path file = Files.write(Files.createTempFile("sluice-soak", ".bin"), noise);
     file.toFile().deleteOnExit();
-    for (Device device : devices) {
-      // The disk takes what all the others spill.
-      device.setLimit(LIMIT_BYTES * (device.pool() == Pool.DISK ? devices.size() : 1));
-      device.resetPeaks();
-    }
     try (Warnings _ = new Warnings(tally)) {
       runRounds(file, out);
     }
@@ -95,14 +95,22 @@ final class Soak {
     long start = System.nanoTime();
     long total = length.toNanos();
     long each = Math.clamp(total / 15, SHORTEST_ROUND.toNanos(), LONGEST_ROUND.toNanos());
-    for (long elapsed = 0; elapsed < total && tally.isClean(); ) {
+    for (long elapsed = 0, number = 0; elapsed < total && tally.isClean(); number++) {
+      Load load = number % 2 == 0 ? Load.FITTING : Load.EXCESSIVE;
       long nanos = Math.min(each, total - elapsed);
       Thread round =
-          start(Thread.ofPlatform().daemon().name("soak-round"), () -> runRound(file, nanos));
-      if (!round.join(patience.plusNanos(nanos))) {
-        tally.fault(
-            "a round hung for " + patience.toSeconds() + " s; the threads:\n" + threadDump());
-        return;
+          prepare(
+              Thread.ofPlatform().daemon().name("soak-round"), () -> runRound(load, file, nanos));
+      round.start();
+      while (!round.join(Duration.ofMillis(100))) {
+        for (Map.Entry<Thread, Long> last : lastProgress.entrySet()) {
+          if (System.nanoTime() - last.getValue() > patience.toNanos()) {
+            tally.fault(
+                "%s hung for %d s; the threads:%n%s"
+                    .formatted(last.getKey().getName(), patience.toSeconds(), threadDump()));
+            return;
+          }
+        }
       }
       elapsed = System.nanoTime() - start;
       boolean isWarm = elapsed > total / 4;
@@ -118,36 +126,69 @@ final class Soak {
     }
   }
 
-  private Thread start(Thread.Builder builder, Job work) {
-    return builder.start(
+  private Thread prepare(Thread.Builder builder, Job work) {
+    return builder.unstarted(
         () -> {
           try {
+            noteProgress();
             work.run();
           } catch (IOException | InterruptedException | RuntimeException | Error e) {
             tally.fault(Thread.currentThread().getName(), e);
+          } finally {
+            lastProgress.remove(Thread.currentThread());
           }
         });
   }
 
-  private void runRound(Path file, long nanos) throws IOException, InterruptedException {
-    Twin mapped = new Twin(Buffer.map(file), MemorySegment.ofArray(noise).asReadOnly());
-    List<Twin> common = devices.stream().map(device -> commonOn(device, mapped)).toList();
-    Round round =
-        new Round(devices, mapped, common, new ConcurrentLinkedQueue<>(), tally, beforeCheck);
-    long end = System.nanoTime() + nanos;
-    List<Thread> workers = new ArrayList<>();
-    for (int i = 0; i < threads; i++) {
-      Worker worker =
-          new Worker(round, random.split(), HELD_BYTES_A_DEVICE * devices.size() / threads);
-      Thread.Builder builder = i % 2 == 0 ? Thread.ofPlatform().daemon() : Thread.ofVirtual();
-      workers.add(start(builder.name("soak-" + i), () -> worker.workUntil(end)));
+  private void noteProgress() {
+    lastProgress.put(Thread.currentThread(), System.nanoTime());
+  }
+
+  private void runRound(Load load, Path file, long nanos) throws IOException, InterruptedException {
+    // Where nothing may be refused, each thread needs room for a granule or two of its own.
+    long limit = load == Load.FITTING ? Math.max(LIMIT_BYTES, threads * (3L << 20)) : LIMIT_BYTES;
+    for (Device device : devices) {
+      // The disk takes what all the others spill.
+      long onDisk = load == Load.FITTING ? Long.MAX_VALUE : limit * devices.size();
+      device.setLimit(device.pool() == Pool.DISK ? onDisk : limit);
+      device.resetPeaks();
     }
+    Twin mapped = new Twin(Buffer.map(file), MemorySegment.ofArray(noise).asReadOnly());
+    List<Twin> common = new ArrayList<>();
+    for (Device device : devices) {
+      // Small buffers would take too long to fill a device, so these do it.
+      for (long left = load == Load.FITTING ? limit : 1; left > 0; left -= COMMON_BYTES) {
+        noteProgress();
+        common.add(commonOn(device, mapped));
+      }
+    }
+    List<Thread> workers = new ArrayList<>();
+    Round round =
+        new Round(
+            load,
+            devices,
+            workers,
+            mapped,
+            common,
+            new ConcurrentLinkedQueue<>(),
+            tally,
+            beforeCheck);
+    long end = System.nanoTime() + nanos;
+    long heldBytes = HELD_BYTES_A_DEVICE * devices.size() / threads;
+    for (int i = 0; i < threads; i++) {
+      Worker worker = new Worker(round, random.split(), heldBytes, this::noteProgress);
+      Thread.Builder builder = i % 2 == 0 ? Thread.ofPlatform().daemon() : Thread.ofVirtual();
+      workers.add(prepare(builder.name("soak-" + i), () -> worker.workUntil(end)));
+    }
+    lastProgress.remove(Thread.currentThread());
+    workers.forEach(Thread::start);
     for (Thread worker : workers) {
       worker.join();
     }
     round.inTransit().addAll(common);
     round.inTransit().add(mapped);
     for (Twin twin : round.inTransit()) {
+      noteProgress();
       try (twin) {
         if (tally.isClean()) {
           round.check(twin);

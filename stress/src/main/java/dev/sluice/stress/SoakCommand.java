@@ -23,6 +23,9 @@ import picocli.CommandLine.Spec;
     description =
         "Works every pool under tight limits, and checks every byte. Exits with 1 on a fault.")
 final class SoakCommand implements Callable<Integer> {
+  /** Less than the ten seconds after which Sluice's own waits give up. */
+  private static final Duration PATIENCE = Duration.ofSeconds(8);
+
   @Parameters(arity = "0..1", paramLabel = "MINUTES", description = "How long, as in 30 or 0.5.")
   @Nullable Double minutes;
 
@@ -74,8 +77,7 @@ final class SoakCommand implements Callable<Integer> {
       return 0;
     }
     Duration length = Duration.ofMillis((long) (minutes * 60_000));
-    List<String> faults =
-        new Soak(length, threads, seed, Duration.ofMinutes(2), _ -> {}).run(System.out);
+    List<String> faults = new Soak(length, threads, seed, PATIENCE, _ -> {}).run(System.out);
     return faults.isEmpty() ? 0 : 1;
   }
 

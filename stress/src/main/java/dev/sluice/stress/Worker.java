@@ -37,11 +37,14 @@ final class Worker {
   private final Round round;
   private final SplittableRandom random;
   private final long mostBytes;
+  private final Runnable progress;
   private final List<Twin> owned = new ArrayList<>();
   private final Queue<Transfer> unawaited = new ArrayDeque<>();
   private final Map<Device, Lane> lanes = new HashMap<>();
 
-  Worker(Round round, SplittableRandom random, long mostBytes) {
+  /** Takes what to call before each operation, so that one which stalls is noticed. */
+  Worker(Round round, SplittableRandom random, long mostBytes, Runnable progress) {
+    this.progress = progress;
     this.round = round;
     this.random = random;
     this.mostBytes = mostBytes;
@@ -53,11 +56,8 @@ final class Worker {
     try {
       while (System.nanoTime() - end < 0 && tally.isClean()) {
         Action action = owned.size() < 2 ? Action.ALLOCATE : Action.draw(random);
-        try {
-          tally.completed(action).add(perform(action) ? 1 : 0);
-        } catch (OutOfPoolMemoryException refusal) {
-          tally.refusals.increment();
-        }
+        progress.run();
+        attempt(action);
         while (unawaited.size() > MOST_UNAWAITED) {
           unawaited.remove().await();
         }
@@ -69,11 +69,30 @@ final class Worker {
       }
       unawaited.forEach(Transfer::await);
       if (tally.isClean()) {
-        owned.forEach(round::check);
+        for (Twin twin : owned) {
+          progress.run();
+          round.check(twin);
+        }
       }
     } finally {
       owned.forEach(Twin::close);
       lanes.values().forEach(Lane::close);
+    }
+  }
+
+  private void attempt(Action action) {
+    // What another thread has sent since the last action holds for this one.
+    boolean isInterrupted = Thread.currentThread().isInterrupted();
+    try {
+      round.tally().completed(action).add(perform(action) ? 1 : 0);
+    } catch (OutOfPoolMemoryException refusal) {
+      if (round.load() == Load.FITTING) {
+        throw new AssertionError("a false refusal in " + action.label(), refusal);
+      }
+      round.tally().refusals.increment();
+    }
+    if (isInterrupted && !Thread.interrupted()) {
+      throw new AssertionError("the interrupt status was lost in " + action.label());
     }
   }
 
@@ -107,6 +126,7 @@ final class Worker {
       case COMPACT -> anyDevice().compact(random.nextBoolean() ? Long.MAX_VALUE : size());
       case TRIM -> anyDevice().trim(random.nextBoolean() ? 0 : 4 * size());
       case DROP -> drop();
+      case INTERRUPT -> any(round.threads()).interrupt();
       case STATISTICS -> readStatistics();
     }
     return true;
@@ -125,7 +145,8 @@ final class Worker {
 
   /** Takes over a new buffer, which is expected to be all zeros until it is written. */
   private Twin keep(Buffer buffer) {
-    Twin twin = twinOf(random.nextInt(8) == 0 ? buffer : buffer.allowSpilling());
+    boolean stays = round.load() == Load.EXCESSIVE && random.nextInt(8) == 0;
+    Twin twin = twinOf(stays ? buffer : buffer.allowSpilling());
     owned.add(twin);
     return twin;
   }
@@ -376,7 +397,7 @@ final class Worker {
 
   /** Half of the sizes are spread over the powers of two, and half are large. */
   private long size() {
-    return upTo(LARGEST_BYTES >> random.nextInt(random.nextBoolean() ? 22 : 5));
+    return upTo(round.load().largestBytes >> random.nextInt(random.nextBoolean() ? 22 : 5));
   }
 
   private MemorySegment noise(long bytes) {

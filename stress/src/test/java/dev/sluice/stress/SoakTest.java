@@ -72,6 +72,12 @@ class SoakTest {
   }
 
   @Test
+  void noticesARefusalWhereAllFits() throws Exception {
+    Soak soak = soakThatOnce(PATIENCE, buffer -> buffer.device().allocate(Long.MAX_VALUE));
+    assertThat(soak.run(out)).singleElement().asString().contains("cannot allocate");
+  }
+
+  @Test
   void reportsAHangWithTheThreads() throws Exception {
     Semaphore stall = new Semaphore(0);
     List<String> faults =

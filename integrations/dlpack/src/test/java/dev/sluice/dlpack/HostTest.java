@@ -12,6 +12,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import dev.sluice.Buffer;
 import dev.sluice.Device;
@@ -182,6 +183,7 @@ class HostTest {
   @Test
   void threeGibibytesMakeTheRoundTrip() {
     Layout layout = Layout.of(FLOAT32, 3, 1L << 28);
+    assumeTrue(HOST.freeBytes() > 4L << 30, "the machine cannot spare 3 GiB");
     try (Buffer buffer = HOST.allocate(3L << 30);
         ImportedTensor imported = DLPack.importLegacy(DLPack.exportLegacy(buffer, layout))) {
       imported.buffer().writeArray((3L << 30) - 4, new int[] {42});
