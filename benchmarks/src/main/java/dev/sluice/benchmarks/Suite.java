@@ -22,6 +22,7 @@ enum Suite {
   PRODUCTS("Vector API products over leased weights, beside FileChannel.map", Products::report),
   NEIGHBOURS("readers of disk buffers, while small ones come and go", Neighbours::report),
   SPILL("a sweep over 4 times a device's limit, beside plain uploads", Spill::report),
+  FULL("allocations that spill, and refusals, on a device at its limit", FullDevice::report),
   MODELS("a 4 GiB model, cached and cold, beside reads by hand, Python and DJL", Models::report),
   DJL("weights and a serving loop in DJL, beside DJL alone", DjlSuite::report);
 

@@ -1,8 +1,11 @@
 package dev.sluice.internal;
 
+import java.util.regex.Pattern;
+
 /** Shows the names that users chose. */
 public final class Names {
   private static final int MOST_CHARACTERS = 200;
+  private static final Pattern UNPRINTABLE = Pattern.compile("[\\p{Cc}\\p{Cf}\\p{Zl}\\p{Zp}]");
 
   private Names() {}
 
@@ -10,6 +13,6 @@ public final class Names {
   public static String quoted(String name) {
     String shown =
         name.length() > MOST_CHARACTERS ? name.substring(0, MOST_CHARACTERS) + "..." : name;
-    return "'" + shown.replaceAll("[\\p{Cc}\\p{Cf}\\p{Zl}\\p{Zp}]", "?") + "'";
+    return "'" + UNPRINTABLE.matcher(shown).replaceAll("?") + "'";
   }
 }

@@ -1,6 +1,7 @@
 package dev.sluice.internal;
 
 import java.math.BigDecimal;
+import java.math.RoundingMode;
 import java.util.Locale;
 import java.util.function.LongUnaryOperator;
 import java.util.regex.Matcher;
@@ -45,7 +46,9 @@ public final class Sizes {
     String number =
         bytes % unit == 0
             ? Long.toString(bytes / unit)
-            : String.format(Locale.ROOT, "%.2f", (double) bytes / unit);
+            : BigDecimal.valueOf(bytes)
+                .divide(BigDecimal.valueOf(unit), 2, RoundingMode.HALF_UP)
+                .toString();
     return number + " " + PREFIXES.charAt(power - 1) + "iB";
   }
 

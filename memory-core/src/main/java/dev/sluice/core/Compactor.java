@@ -144,18 +144,26 @@ final class Compactor {
       for (Tier tier : Tier.values()) {
         List<List<Heap.Entry>> chunks = heap.layout(tier);
         chunks.sort(Comparator.comparingDouble(Compactor::fullness).reversed());
+        boolean isInChunks =
+            chunks.stream().anyMatch(chunk -> chunk.getFirst().backing().commits == null);
         pack(chunks, budget);
         reservoir.shrinkTo(0);
-        // A few small blocks can hold on to a huge chunk, with no hole elsewhere to go to.
-        for (List<Heap.Entry> chunk : heap.layout(tier)) {
-          if (waste(chunk) >= Math.max(LEAST_WASTE, usedBytes(chunk)) && isReplaceable(chunk)) {
-            tryReplace(chunk, budget);
-          }
+        if (isInChunks) {
+          replaceSparseChunks(tier, budget);
         }
       }
     } finally {
       freedAtLastPass = freedBytes();
       reservoir.shrinkTo(0);
+    }
+  }
+
+  /** A few small blocks can hold on to a huge chunk, with no hole elsewhere to go to. */
+  private void replaceSparseChunks(Tier tier, Budget budget) {
+    for (List<Heap.Entry> chunk : heap.layout(tier)) {
+      if (waste(chunk) >= Math.max(LEAST_WASTE, usedBytes(chunk)) && isReplaceable(chunk)) {
+        tryReplace(chunk, budget);
+      }
     }
   }
 

@@ -14,7 +14,6 @@ import dev.sluice.PoolStats;
 import dev.sluice.ScopeStats;
 import dev.sluice.internal.Names;
 import java.util.List;
-import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /** Works out why an allocation failed, and puts it into an exception. */
@@ -218,27 +217,20 @@ final class Diagnoses {
 
   private OutOfPoolMemoryException explain(String why, Limit limit, Cause cause, String advice) {
     List<Holder> holders = census.holders(MOST_HOLDERS);
-    StringBuilder message =
-        new StringBuilder(
-            "%s cannot allocate %s (%d bytes): %s."
-                .formatted(device.id(), format(bytes), bytes, why));
-    message.append(
-        "\n  Live %s, reserved %s, largest free %s, limit %s, capacity %s."
-            .formatted(
-                format(liveBytes),
-                format(stats.reservedBytes()),
-                format(stats.largestFreeBytes()),
-                format(limitBytes),
-                format(stats.capacityBytes())));
-    if (!holders.isEmpty()) {
-      message.append(
-          holders.stream()
-              .map(
-                  holder ->
-                      "%s in %d (%s)"
-                          .formatted(
-                              format(holder.bytes()), holder.blocks(), Census.nameOf(holder)))
-              .collect(Collectors.joining("; ", "\n  Holders: ", ".")));
+    // With no format strings: parsing them was most of what a refusal cost.
+    StringBuilder message = new StringBuilder(device.id());
+    message.append(" cannot allocate ").append(format(bytes));
+    message.append(" (").append(bytes).append(" bytes): ").append(why);
+    message.append(".\n  Live ").append(format(liveBytes));
+    message.append(", reserved ").append(format(stats.reservedBytes()));
+    message.append(", largest free ").append(format(stats.largestFreeBytes()));
+    message.append(", limit ").append(format(limitBytes));
+    message.append(", capacity ").append(format(stats.capacityBytes())).append('.');
+    for (int i = 0; i < holders.size(); i++) {
+      Holder holder = holders.get(i);
+      message.append(i == 0 ? "\n  Holders: " : "; ").append(format(holder.bytes()));
+      message.append(" in ").append(holder.blocks()).append(" (").append(Census.nameOf(holder));
+      message.append(i == holders.size() - 1 ? ")." : ")");
     }
     if (!tried.isEmpty()) {
       message.append("\n  Tried: ").append(String.join("; ", tried)).append('.');

@@ -109,7 +109,9 @@ final class FreeIndex {
 
   /** Visits the free blocks of at least a size, largest class first, until the visitor declines. */
   void visitLargest(long leastSize, Predicate<Block> visitor) {
-    for (int sizeClass = topClass(); sizeClass >= classOf(leastSize); sizeClass--) {
+    for (int sizeClass = inUseBelow(heads.length);
+        sizeClass >= classOf(leastSize);
+        sizeClass = inUseBelow(sizeClass)) {
       for (Block block = heads[sizeClass]; block != null; block = block.nextFree) {
         if (!visitor.test(block)) {
           return;
@@ -120,7 +122,9 @@ final class FreeIndex {
 
   /** Visits likewise those that have not been trimmed, oldest first within a class. */
   void visitUntrimmed(long leastSize, Predicate<Block> visitor) {
-    for (int sizeClass = topClass(); sizeClass >= classOf(leastSize); sizeClass--) {
+    for (int sizeClass = inUseBelow(heads.length);
+        sizeClass >= classOf(leastSize);
+        sizeClass = inUseBelow(sizeClass)) {
       for (Block block = oldestUntrimmed[sizeClass]; block != null; block = block.previousFree) {
         if (!visitor.test(block)) {
           return;
@@ -129,8 +133,18 @@ final class FreeIndex {
     }
   }
 
-  private int topClass() {
-    return (Long.SIZE - Long.numberOfLeadingZeros(levelsInUse)) * CLASSES_PER_LEVEL - 1;
+  /** Returns the highest class below another that has a block, or -1. */
+  private int inUseBelow(int sizeClass) {
+    int level = (sizeClass - 1) >>> CLASS_BITS;
+    int classes = classesInUse[level] & (-1 >>> -sizeClass);
+    if (classes == 0) {
+      level = Long.SIZE - 1 - Long.numberOfLeadingZeros(levelsInUse & ((1L << level) - 1));
+      if (level < 0) {
+        return -1;
+      }
+      classes = classesInUse[level];
+    }
+    return level << CLASS_BITS | (Integer.SIZE - 1 - Integer.numberOfLeadingZeros(classes));
   }
 
   /** Notes that a hole has no idle memory, or returns false if an older one still may have. */

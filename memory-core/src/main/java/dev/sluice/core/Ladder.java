@@ -113,6 +113,7 @@ final class Ladder {
     private @Nullable T result;
     private long spilledSinceCompaction;
     private int evictions;
+    private long lastShortfall;
 
     Climb(long bytes, OutOfPoolMemoryException refusal, Supplier<T> attempt) {
       this.bytes = bytes;
@@ -168,7 +169,14 @@ final class Ladder {
       try {
         if (result == null) {
           allocator.cache.flush();
-          result = attempt.get();
+          long shortfall = shortfall();
+          // While the limit is passed by as much as before, the answer would be the same.
+          if (shortfall <= 0
+              || shortfall != lastShortfall
+              || !(refusal instanceof Reservoir.OverLimit)) {
+            lastShortfall = shortfall;
+            result = attempt.get();
+          }
         }
       } catch (OutOfPoolMemoryException again) {
         refusal = again;

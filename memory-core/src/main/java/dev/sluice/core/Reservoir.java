@@ -98,6 +98,7 @@ final class Reservoir {
       checkNotShut();
       long room = heap.roomFor(size, alignment);
       releaseEmptyChunks(tier, ALL, true);
+      makeRoom(size); // Or a full device would map and unmap a range at each attempt.
       Backing range = reserveRange(room);
       Backing fresh = range != null ? range : allocateChunk(tier, room);
       try {

@@ -67,10 +67,10 @@ final class SizeCounts {
     long[] allocations = new long[CLASSES];
     for (int sizeClass = 6; sizeClass < CLASSES - 1; sizeClass++) {
       long bytes = 1L << sizeClass;
+      int slot = slotOf(bytes);
       for (Stripe stripe : stripes) {
-        allocations[sizeClass] += stripe.tally[slotOf(bytes) + ALLOCATIONS];
-        if ((stripe.tally[slotOf(bytes) + DRIFT] | stripe.tally[slotOf(bytes) + HIGHEST_DRIFT])
-            != 0) {
+        allocations[sizeClass] += stripe.tally[slot + ALLOCATIONS];
+        if ((stripe.tally[slot + DRIFT] | stripe.tally[slot + HIGHEST_DRIFT]) != 0) {
           fold(stripe.tally, bytes);
         }
       }
