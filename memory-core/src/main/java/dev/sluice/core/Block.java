@@ -293,31 +293,32 @@ sealed class Block extends BlockPlace {
     return false;
   }
 
-  /** Begins a move of a spilled block, whose pins are all brief, for one owner at a time. */
-  void beginMoveOnceUnpinned() {
-    while (!tryBeginMove(true)) {
-      setFlag(WANTED, true);
-      Waits.pause(POLL_NANOS);
-    }
+  /** How a wait for a block's pins has ended. */
+  enum Drain {
+    DONE,
+    LEASED,
+    /** A pin has lasted longer than any copy of the block would. */
+    STRANDED
   }
 
   /**
    * Holds new pins back until the reads, writes and blocking copies under way have ended. The
    * caller holds an owner, and must call {@link #admitPins}.
-   *
-   * @return false if a lease pins the block, or a pin has lasted longer than any copy of it would
    */
-  boolean drainPins() {
+  Drain drainPins() {
     long deadline =
         System.nanoTime() + MIN_DRAIN_NANOS + Math.min(size, 1L << 50) * DRAIN_NANOS_PER_BYTE;
     do {
       setFlag(WANTED, true);
       if (!isPinned()) {
-        return true;
+        return Drain.DONE;
       }
       Waits.pause(POLL_NANOS);
-    } while (!isLeased() && System.nanoTime() - deadline < 0);
-    return false;
+      if (isLeased()) {
+        return Drain.LEASED;
+      }
+    } while (System.nanoTime() - deadline < 0);
+    return Drain.STRANDED;
   }
 
   synchronized void admitPins() {

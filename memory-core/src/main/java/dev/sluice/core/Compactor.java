@@ -97,24 +97,45 @@ final class Compactor {
       return;
     }
     List<Block> accessed = new ArrayList<>();
-    try {
-      heap.forEachBlock(
-          block -> {
-            if (block.isPinned() && !block.isLeased() && block.tryHold(Block.OWNER, false)) {
-              accessed.add(block);
-            }
-          });
-      if (accessed.stream().filter(Block::drainPins).count() > 0) {
-        compactAndRepack(budget, isEnough);
-      } else if (isRepeatable && fingerprint() == before && !allocator.device.gate.isShut()) {
-        vainFingerprint = before;
-      }
-    } finally {
-      for (int i = 0; i < accessed.size(); i++) {
-        accessed.get(i).admitPins();
-        allocator.drop(accessed.get(i), Block.OWNER);
-      }
+    heap.forEachBlock(
+        block -> {
+          if (block.isPinned() && !block.isLeased()) {
+            accessed.add(block);
+          }
+        });
+    if (!retryOnceDrained(accessed, budget, isEnough)
+        && isRepeatable
+        && fingerprint() == before
+        && !allocator.device.gate.isShut()) {
+      vainFingerprint = before;
     }
+  }
+
+  /**
+   * Holds some blocks still once their accesses have ended, and tries again if any has an owner.
+   */
+  private boolean retryOnceDrained(List<Block> accessed, Budget budget, BooleanSupplier isEnough) {
+    boolean[] isHeld = new boolean[accessed.size()];
+    return Handlers.tryFinally(
+        () -> {
+          boolean isAnyDrained = false;
+          for (int i = 0; i < isHeld.length; i++) {
+            isHeld[i] = accessed.get(i).tryHold(Block.OWNER, false);
+            isAnyDrained |= isHeld[i] && accessed.get(i).drainPins() == Block.Drain.DONE;
+          }
+          if (isAnyDrained) {
+            compactAndRepack(budget, isEnough);
+          }
+          return isAnyDrained;
+        },
+        () -> {
+          for (int i = 0; i < isHeld.length; i++) {
+            if (isHeld[i]) {
+              accessed.get(i).admitPins();
+              allocator.drop(accessed.get(i), Block.OWNER);
+            }
+          }
+        });
   }
 
   private boolean compactAndRepack(Budget budget, BooleanSupplier isEnough) {
@@ -225,16 +246,25 @@ final class Compactor {
 
   /** Restores a block into a hole, if that is still there, and returns what is left of the hole. */
   private Heap.@Nullable Entry bringBack(Spill spill, Heap.Entry hole) {
-    Block place = heap.takeFrom(hole, spill.block.size, heap.alignmentOf(spill.block));
-    if (place == null) {
-      return hole;
-    }
-    Heap.Entry rest = heap.holeAbove(place);
-    reservoir.commitOrFree(place);
-    if (spill.restoreTo(place)) {
+    Heap.@Nullable Entry[] rest = {hole};
+    boolean isBack =
+        Move.run(
+            allocator,
+            spill.block,
+            move -> {
+              Block place = heap.takeFrom(hole, spill.block.size, heap.alignmentOf(spill.block));
+              if (place == null) {
+                return false;
+              }
+              reservoir.commitOrFree(place);
+              move.place = place;
+              rest[0] = heap.holeAbove(place);
+              return spill.moveTo(move, place);
+            });
+    if (isBack) {
       allocator.drop(spill.block, Block.PIN);
     }
-    return rest;
+    return rest[0];
   }
 
   private static boolean isReplaceable(List<Heap.Entry> chunk) {
@@ -325,20 +355,22 @@ final class Compactor {
     for (int position = line.size() - 1; position >= 0 && !holes.isEmpty(); position--) {
       Heap.Entry entry = line.get(position);
       Block block = entry.block();
-      if (!entry.isFree() && block.tryBeginMove(false)) {
-        try {
-          if (block.size <= budget.bytes && !block.isSpilled()) {
-            moveDown(block, position, holes, budget);
-          }
-        } finally {
-          block.endMove();
-          allocator.drop(block, Block.PIN);
-        }
+      int at = position;
+      if (!entry.isFree() && block.isMovable()) {
+        Move.run(
+            allocator,
+            block,
+            move ->
+                move.tryBegin(false)
+                    && block.size <= budget.bytes
+                    && !block.isSpilled()
+                    && moveDown(move, block, at, holes, budget));
       }
     }
   }
 
-  private void moveDown(Block block, int position, NavigableSet<Hole> holes, Budget budget) {
+  private boolean moveDown(
+      Move move, Block block, int position, NavigableSet<Hole> holes, Budget budget) {
     long alignment = heap.alignmentOf(block);
     Hole least = new Hole(Heap.Entry.of(block), heap.roomFor(block.size, alignment), -1);
     for (Hole hole = holes.ceiling(least); hole != null; hole = holes.ceiling(least)) {
@@ -347,29 +379,24 @@ final class Compactor {
           hole.position < position ? heap.takeFrom(hole.entry, block.size, alignment) : null;
       if (destination != null) {
         budget.spend(block.size);
+        try {
+          reservoir.commitOrFree(destination);
+        } catch (OutOfPoolMemoryException e) {
+          return false;
+        }
+        move.place = destination;
         Heap.Entry rest = heap.holeAbove(destination);
-        if (tryMove(block, destination) && rest != null) {
+        new Copy(block.placeAt(0), destination.placeAt(0), block.requestedBytes, Staging.AUTO)
+            .run();
+        heap.relocate(block, destination);
+        move.place = null;
+        Recorder.moved(block);
+        if (rest != null) {
           holes.add(new Hole(rest, rest.size(), hole.position));
         }
-        return;
+        return true;
       }
     }
-  }
-
-  private boolean tryMove(Block block, Block destination) {
-    try {
-      reservoir.commitOrFree(destination);
-    } catch (OutOfPoolMemoryException e) {
-      return false;
-    }
-    try {
-      new Copy(block.placeAt(0), destination.placeAt(0), block.requestedBytes, Staging.AUTO).run();
-    } catch (RuntimeException | Error e) {
-      heap.free(destination);
-      throw e;
-    }
-    heap.relocate(block, destination);
-    Recorder.moved(block);
-    return true;
+    return false;
   }
 }

@@ -202,17 +202,13 @@ final class CoreQueue implements WorkQueue {
   synchronized Mark mark(List<Ordering.Use> uses, Ordering.Conflicts waitedFor) {
     checkNotCapturing();
     Mark mark = new Mark(++marks);
-    Submission submission;
-    try {
-      unfinished.put(mark.number, mark);
-      submission = commands.submit(List.of(), List.of(), _ -> {});
-    } catch (RuntimeException | Error e) {
-      // Marks end in order, and this one frees what waited for those before it.
-      drain();
-      mark.end(null);
-      throw e;
-    }
-    mark.follow(submission, uses, waitedFor);
+    mark.follow(
+        () -> {
+          unfinished.put(mark.number, mark);
+          return commands.submit(List.of(), List.of(), _ -> {});
+        },
+        uses,
+        waitedFor);
     return mark;
   }
 

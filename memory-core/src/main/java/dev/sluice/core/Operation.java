@@ -16,6 +16,8 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -29,6 +31,10 @@ import org.jspecify.annotations.Nullable;
  * that allocates either makes it fail or is repeated.
  */
 class Operation implements Fence {
+  private static final Consumer<Operation> LAUNCH =
+      Handlers.catching(Operation::launch, Operation::failToLaunch);
+  private static final Consumer<Operation> WATCH =
+      Handlers.catching(Operation::watch, Operation::abort);
   private static final Retry<Operation> DISPATCH = new Retry<>(Operation::dispatch);
   private static final Retry<Operation> LEAVE = new Retry<>(Operation::leave);
   private static final Retry<Runnable> NOTIFY = new Retry<>(Runnable::run);
@@ -62,7 +68,11 @@ class Operation implements Fence {
   private final Queue<Runnable> onEnd = new ConcurrentLinkedQueue<>();
 
   private Stage stage = Stage.WAITING;
-  private @Nullable Runnable launcher;
+  private @Nullable Work work;
+
+  /** What a device has taken. It becomes the submission once a watcher has it. */
+  private @Nullable Submission onDevice;
+
   private volatile @Nullable Submission submission;
   private volatile @Nullable Throwable failure;
   private volatile boolean hasEnded;
@@ -97,42 +107,53 @@ class Operation implements Fence {
       end(null);
       return;
     }
-    try {
-      Ordering.begin(this, uses, fences == null ? null : Ordering.instead(fences, uses));
-      launcher = () -> launch(work);
-      Ordering.Conflicts found = conflicts;
-      for (Operation earlier : found.all()) {
-        boolean deviceCanWait =
-            earlier.sharesDeviceWith(queue)
-                && !(found.inputs().contains(earlier) && work.mayReadWhenSubmitted());
-        blockers.incrementAndGet();
-        earlier.then(deviceCanWait, this::unblock);
-      }
-      if (blockers.decrementAndGet() == 0) {
-        if (work.isQuickToSubmit()) {
-          launch(work);
-        } else {
-          dispatch();
-        }
-      }
-    } catch (RuntimeException | Error e) {
-      if (claim(Stage.LAUNCHED)) {
-        isFailureReported = true;
-        end(e);
-        throw e;
+    this.work = work;
+    Handlers.tryCatch(
+        () -> enter(work, uses, fences),
+        cause -> {
+          if (claim(Stage.LAUNCHED)) {
+            isFailureReported = true;
+            end(cause);
+            Failures.rethrow(cause);
+          }
+        });
+  }
+
+  private void enter(Work work, List<Ordering.Use> uses, @Nullable Set<Operation> fences) {
+    Ordering.begin(this, uses, fences == null ? null : Ordering.instead(fences, uses));
+    Ordering.Conflicts found = conflicts;
+    for (Operation earlier : found.all()) {
+      boolean deviceCanWait =
+          earlier.sharesDeviceWith(queue)
+              && !(found.inputs().contains(earlier) && work.mayReadWhenSubmitted());
+      blockers.incrementAndGet();
+      earlier.then(deviceCanWait, this::unblock);
+    }
+    if (blockers.decrementAndGet() == 0) {
+      if (work.isQuickToSubmit()) {
+        LAUNCH.accept(this);
+      } else {
+        dispatch();
       }
     }
   }
 
-  /** Follows work that a device already has, and that has waited for these conflicts. */
-  final void follow(Submission work, List<Ordering.Use> uses, Ordering.Conflicts waitedFor) {
-    try {
-      Ordering.begin(this, uses, waitedFor);
-    } catch (RuntimeException | Error e) {
-      watch(work); // Nothing else keeps its memory from being reused.
-      throw e;
-    }
-    handToWatcher(work);
+  /**
+   * Follows work that a device already has, and that has waited for these conflicts. If this
+   * throws, it has waited for the work, since nothing else keeps that memory from being reused.
+   */
+  final void follow(
+      Supplier<Submission> fence, List<Ordering.Use> uses, Ordering.Conflicts waitedFor) {
+    Handlers.tryCatch(
+        () -> {
+          onDevice = fence.get();
+          Ordering.begin(this, uses, waitedFor);
+          handToWatcher();
+        },
+        cause -> {
+          failToLaunch(cause);
+          Failures.rethrow(cause);
+        });
   }
 
   final boolean sharesDeviceWith(@Nullable DeviceQueue other) {
@@ -169,45 +190,49 @@ class Operation implements Fence {
   }
 
   private void dispatch() {
-    Runnable task = launcher;
-    if (task != null) {
-      Workers.SHARED.execute(task);
-    }
+    Workers.SHARED.execute(() -> LAUNCH.accept(this));
   }
 
-  private void launch(Work work) {
-    if (!claim(Stage.LAUNCHED)) {
-      return;
-    }
-    Submission onDevice;
-    try {
+  private void launch() {
+    if (claim(Stage.LAUNCHED)) {
       checkInputs();
-      onDevice = work.submit(unfinishedSubmissions(conflicts.all()));
-      if (onDevice == null) {
+      onDevice = requireNonNull(work).submit(unfinishedSubmissions(conflicts.all()));
+      if (onDevice != null) {
+        handToWatcher();
+      } else {
         awaitConflicts();
         checkInputs();
         work.runHere();
+        end(null);
       }
-    } catch (RuntimeException | Error e) {
-      end(e);
-      return;
-    }
-    if (onDevice == null) {
-      end(null);
-    } else {
-      handToWatcher(onDevice);
     }
   }
 
-  private void handToWatcher(Submission work) {
-    // In line at the watcher before any work that waits for this can be.
-    try {
-      work.queue.watcher.execute(() -> watch(work));
-    } catch (OutOfMemoryError noThread) {
-      watch(work);
+  private void failToLaunch(Throwable cause) {
+    if (onDevice == null) {
+      abort(cause);
+    } else {
+      WATCH.accept(this); // Here, unless a watcher has begun to.
+      publish();
     }
+  }
+
+  private void abort(Throwable cause) {
+    if (queue != null && cause instanceof OutOfMemoryError) {
+      queue.drain(); // The handler that would have done so may have been skipped.
+    }
+    end(hasEnded ? failure : cause);
+  }
+
+  private void handToWatcher() {
+    // In line at the watcher before any work that waits for this can be.
+    requireNonNull(onDevice).queue.watcher.execute(() -> WATCH.accept(this));
+    publish();
+  }
+
+  private void publish() {
     synchronized (this) {
-      submission = work;
+      submission = onDevice;
     }
     submitted.countDown();
     runAll(onSubmission);
@@ -224,19 +249,13 @@ class Operation implements Fence {
     return submissions;
   }
 
-  private void watch(Submission work) {
-    if (!claim(Stage.WATCHED)) {
-      return;
-    }
-    try {
-      work.close();
+  private void watch() {
+    if (claim(Stage.WATCHED)) {
+      requireNonNull(onDevice).close();
       awaitConflicts();
       checkInputs();
-    } catch (RuntimeException | Error e) {
-      end(e);
-      return;
+      end(null);
     }
-    end(null);
   }
 
   private void awaitConflicts() {
@@ -253,7 +272,6 @@ class Operation implements Fence {
 
   final void end(@Nullable Throwable cause) {
     failure = cause;
-    launcher = null;
     long earlierCallback = Callbacks.last();
     try {
       LEAVE.run(this);

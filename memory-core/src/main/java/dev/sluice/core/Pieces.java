@@ -3,6 +3,7 @@ package dev.sluice.core;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** A large job cut into pieces, which several lanes take in turn. Thread-safe. */
@@ -64,15 +65,17 @@ final class Pieces {
       lane.run();
       return;
     }
+    Consumer<Runnable> attempt =
+        Handlers.catching(Runnable::run, (_, e) -> failure.compareAndSet(null, e));
     BooleanSupplier isQuiet = () -> helpers == 0;
     Runnable helper =
         () -> {
           if (join()) {
-            attempt(lane);
+            attempt.accept(lane);
             leave();
           }
         };
-    attempt(
+    attempt.accept(
         () -> {
           for (int i = 1; i < lanes; i++) {
             Workers.SHARED.execute(helper);
@@ -95,13 +98,5 @@ final class Pieces {
   private synchronized void leave() {
     helpers--;
     notifyAll();
-  }
-
-  private void attempt(Runnable lane) {
-    try {
-      lane.run();
-    } catch (RuntimeException | Error e) {
-      failure.compareAndSet(null, e);
-    }
   }
 }

@@ -12,17 +12,22 @@ final class Retry<T> {
   private static final long MAX_NANOS = TimeUnit.SECONDS.toNanos(30);
 
   private final Consumer<T> step;
+  private final Consumer<T> loop = this::repeat;
 
   Retry(Consumer<T> step) {
     this.step = step;
-    Waits.pause(0); // Loads what a retry needs, while there is room.
+    Handlers.inOwnFrame(Waits::pause, 0L); // Loads what a retry needs, while there is room.
   }
 
   void run(T subject) {
+    Handlers.inOwnFrame(loop, subject);
+  }
+
+  private void repeat(T subject) {
     long start = 0;
     for (int attempt = 0; ; attempt++) {
       try {
-        step.accept(subject);
+        Handlers.inOwnFrame(step, subject);
         return;
       } catch (OutOfMemoryError heapIsFull) {
         if (attempt == 0) {

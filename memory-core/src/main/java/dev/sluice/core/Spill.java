@@ -8,7 +8,6 @@ import dev.sluice.Staging;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicReference;
-import java.util.concurrent.locks.ReentrantLock;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -48,7 +47,7 @@ final class Spill {
   private final Allocator home;
 
   /** One thread at a time waits to bring the block back. */
-  private final ReentrantLock restoring = new ReentrantLock();
+  private final Object restoring = new Object();
 
   private final AtomicReference<@Nullable CountDownLatch> restoreInFlight = new AtomicReference<>();
 
@@ -193,54 +192,41 @@ final class Spill {
     if (block.isPinned() || (occupied != home && occupied.device.pool() == Pool.DISK)) {
       return false;
     }
-    occupied.spiller.movesInFlight.incrementAndGet();
-    try {
-      return moveOut(occupied);
-    } finally {
-      occupied.spiller.movesInFlight.decrementAndGet();
-    }
+    return Move.run(home, block, move -> moveOut(move, occupied));
   }
 
   /** Evicts likewise, once the reads, writes and blocking copies under way have ended. */
   boolean drainAndEvictFrom(Allocator occupied) {
-    if (!block.tryHold(Block.OWNER, false)) {
-      return false;
-    }
-    try {
-      if (block.spill() == this && !block.drainPins()) {
-        home.spiller.candidates.park(atHome);
-        return false;
-      }
-      return block.spill() == this && evictFrom(occupied);
-    } finally {
-      block.admitPins();
-      home.drop(block, Block.OWNER);
-    }
+    return Move.run(
+        home,
+        block,
+        move -> {
+          if (!move.tryHold() || block.spill() != this) {
+            return false;
+          }
+          if (move.drainPins() != Block.Drain.DONE) {
+            home.spiller.candidates.park(atHome);
+            return false;
+          }
+          return evictFrom(occupied);
+        });
   }
 
-  private boolean moveOut(Allocator occupied) {
-    boolean needsHolder = occupied != home || holder() == null;
-    Holder fresh = needsHolder ? new Holder(occupied.spiller.allocateBelow(bytes), 0) : null;
-    boolean isMoving = false;
-    try {
-      isMoving = block.tryBeginMove(true);
-      if (!isMoving || block.spill() != this || !liesOn(occupied)) {
-        return false;
-      }
-      Ordering.awaitIdle(block);
-      if (fresh != null) {
-        new Copy(block.placeAt(0), fresh.place(), bytes, Staging.AUTO).run();
-      }
-      Holder used = fresh;
-      fresh = null;
-      return leave(used);
-    } finally {
-      if (isMoving) {
-        block.endMove();
-        home.drop(block, Block.PIN);
-      }
-      release(fresh);
+  private boolean moveOut(Move move, Allocator occupied) {
+    move.countAt(occupied.spiller);
+    if (occupied != home || holder() == null) {
+      move.holder = occupied.spiller.allocateBelow(bytes);
     }
+    if (!move.tryBegin(true) || block.spill() != this || !liesOn(occupied)) {
+      return false;
+    }
+    Ordering.awaitIdle(block);
+    Holder fresh = move.holder == null ? null : new Holder(move.holder, 0);
+    if (fresh != null) {
+      new Copy(block.placeAt(0), fresh.place(), bytes, Staging.AUTO).run();
+    }
+    move.holder = null;
+    return leave(fresh);
   }
 
   /** Gives up the outside copy of a block that has come back, if it lies on a device. */
@@ -280,11 +266,11 @@ final class Spill {
       block.backing = holder.block.backing;
       block.offset = holder.block.offset + holder.offset;
     }
-    if (isFirstMove) {
-      Owners.countSpilled(this, bytes);
-      Recorder.spilled(block);
-    }
     release(stale);
+    if (isFirstMove) {
+      Recorder.spilled(block);
+      Owners.countSpilled(this, bytes);
+    }
     return true;
   }
 
@@ -295,23 +281,29 @@ final class Spill {
    */
   boolean restore() {
     CountDownLatch mine = new CountDownLatch(1);
-    CountDownLatch earlier = restoreInFlight.compareAndExchange(null, mine);
-    if (earlier != null && awaitOtherRestore(earlier)) {
-      return false;
-    }
+    return Handlers.tryFinally(
+        () -> {
+          CountDownLatch earlier = restoreInFlight.compareAndExchange(null, mine);
+          return (earlier == null || !awaitOtherRestore(earlier))
+              && Move.run(home, block, this::moveHome);
+        },
+        () -> {
+          restoreInFlight.compareAndSet(mine, null);
+          mine.countDown();
+        });
+  }
+
+  private boolean moveHome(Move move) {
+    home.spiller.awaitTurn();
     try {
-      home.spiller.awaitTurn();
       long alignment = home.heap.alignmentOf(block);
       return isSpilled
-          && restoreTo(home.takePlace(bytes, block.size, alignment, Ladder.Reach.FULL));
+          && moveTo(move, home.takePlace(bytes, block.size, alignment, Ladder.Reach.FULL));
     } catch (OutOfPoolMemoryException e) {
       if (isSpilled) {
         throw e;
       }
       return false; // The room went to another thread, for this very block.
-    } finally {
-      restoreInFlight.compareAndSet(mine, null);
-      mine.countDown();
     }
   }
 
@@ -324,32 +316,25 @@ final class Spill {
   }
 
   /** Restores likewise into a place that was taken for it, which is freed if it is not used. */
-  boolean restoreTo(Block place) {
-    boolean isRestored = false;
-    home.spiller.movesInFlight.incrementAndGet();
-    restoring.lock();
-    try {
-      if (isSpilled) {
-        block.beginMoveOnceUnpinned();
-        try {
-          Ordering.awaitIdle(block);
-          new Copy(block.placeAt(0), place.placeAt(0), bytes, Staging.AUTO).run();
-          arrive(place);
-          isRestored = true;
-        } finally {
-          block.endMove();
-          if (!isRestored) {
-            home.drop(block, Block.PIN);
-          }
+  boolean moveTo(Move move, Block place) {
+    move.place = place;
+    move.countAt(home.spiller);
+    synchronized (restoring) {
+      if (!isSpilled) {
+        return false;
+      }
+      while (!move.tryBegin(true)) {
+        // The pins of a spilled block are all brief, unless an Error has stranded one.
+        if (move.drainPins() == Block.Drain.STRANDED) {
+          throw new IllegalStateException("a spilled block on " + home.device + " stays pinned");
         }
       }
-      return isRestored;
-    } finally {
-      restoring.unlock();
-      if (!isRestored) {
-        home.heap.free(place);
-      }
-      home.spiller.movesInFlight.decrementAndGet();
+      Ordering.awaitIdle(block);
+      new Copy(block.placeAt(0), place.placeAt(0), bytes, Staging.AUTO).run();
+      move.place = null;
+      arrive(place);
+      move.keepPin();
+      return true;
     }
   }
 
@@ -363,12 +348,12 @@ final class Spill {
       }
       listHolder();
     }
-    Owners.countSpilled(this, 0);
-    Recorder.moved(block);
     home.cache.addLive(bytes);
     home.spiller.spilled.add(-bytes);
-    release(unwanted);
+    Recorder.moved(block);
     noteUse();
+    release(unwanted);
+    Owners.countSpilled(this, 0);
   }
 
   /**

@@ -44,15 +44,21 @@ final class Spiller {
    *
    * @param isEnough is told the size of each block that has gone, and 0 after each wait
    */
+  @SuppressWarnings("LockNotBeforeTry") // The handler unlocks it.
   void evictUntil(LongPredicate isEnough, boolean waitsForPins) {
-    turn.lock();
-    try {
-      if (!isEnough.test(0)) {
-        evict(isEnough, waitsForPins);
-      }
-    } finally {
-      turn.unlock();
-    }
+    Handlers.tryFinally(
+        () -> {
+          turn.lock();
+          if (!isEnough.test(0)) {
+            evict(isEnough, waitsForPins);
+          }
+          return true;
+        },
+        () -> {
+          if (turn.isHeldByCurrentThread()) {
+            turn.unlock();
+          }
+        });
   }
 
   @SuppressWarnings("LockNotBeforeTry") // It only waits in line.
