@@ -38,18 +38,19 @@ final class Heap {
     }
   }
 
+  /** One tier's holes, and the size of its chunks. */
+  private static final class Space {
+    final FreeIndex index = new FreeIndex();
+    long bytes;
+    boolean mayHaveEmptyChunk;
+  }
+
   final long baseAlignment;
-  private final FreeIndex small = new FreeIndex();
-  private final FreeIndex large = new FreeIndex();
+  private final Space small = new Space();
+  private final Space large = new Space();
   private final List<Backing> backings = new ArrayList<>();
   private final Map<CoreQueue, Shelf> shelves = new HashMap<>();
   private final Gauge pending;
-
-  /** The size of each tier's chunks. */
-  private final long[] tierBytes = new long[Tier.values().length];
-
-  /** Whether each tier may have a chunk that is all free. */
-  private final boolean[] hasEmptyChunk = new boolean[tierBytes.length];
 
   /** Written under the lock, and read without it. */
   private final AtomicLong usedBytes = new AtomicLong();
@@ -133,8 +134,8 @@ final class Heap {
       throw noNode;
     }
     backing.index = indexOf(tier);
-    tierBytes[tier.ordinal()] += backing.size;
-    hasEmptyChunk[tier.ordinal()] = true;
+    spaceOf(tier).bytes += backing.size;
+    spaceOf(tier).mayHaveEmptyChunk = true;
     return Entry.of(whole);
   }
 
@@ -146,8 +147,12 @@ final class Heap {
     return carve(whole, alignedOffset(whole, alignment), size);
   }
 
-  private FreeIndex indexOf(Tier tier) {
+  private Space spaceOf(Tier tier) {
     return tier == Tier.SMALL ? small : large;
+  }
+
+  private FreeIndex indexOf(Tier tier) {
+    return spaceOf(tier).index;
   }
 
   private Block carve(Block hole, long offset, long size) {
@@ -172,7 +177,7 @@ final class Heap {
     addUsed(-block.size);
     Backing backing = block.backing;
     if (indexOf(backing.tier).free(block).size == backing.size) {
-      hasEmptyChunk[backing.tier.ordinal()] = true;
+      spaceOf(backing.tier).mayHaveEmptyChunk = true;
     }
   }
 
@@ -248,7 +253,7 @@ final class Heap {
    * @param mayOvershoot whether a chunk may go that is larger than what is wanted
    */
   synchronized @Nullable Backing removeEmpty(Tier tier, long wantedBytes, boolean mayOvershoot) {
-    if (wantedBytes <= 0 || !hasEmptyChunk[tier.ordinal()]) {
+    if (wantedBytes <= 0 || !spaceOf(tier).mayHaveEmptyChunk) {
       return null;
     }
     boolean isAnyLeft = false;
@@ -258,13 +263,13 @@ final class Heap {
             backing.heldBytes() <= wantedBytes || (mayOvershoot && backing.commits == null);
         if (fits && indexOf(tier).removeIfEmpty(backing)) {
           backings.remove(backing);
-          tierBytes[tier.ordinal()] -= backing.size;
+          spaceOf(tier).bytes -= backing.size;
           return backing;
         }
         isAnyLeft |= backing.lowest.freeIn == backing.index;
       }
     }
-    hasEmptyChunk[tier.ordinal()] = isAnyLeft;
+    spaceOf(tier).mayHaveEmptyChunk = isAnyLeft;
     return null;
   }
 
@@ -281,7 +286,7 @@ final class Heap {
     long[] wanted = {wantedBytes};
     int[] trimmed = {0};
     BooleanSupplier goesOn = () -> wanted[0] > 0 && Math.max(trimmed[0], 4 * taken.size()) < SLICE;
-    for (FreeIndex index : List.of(large, small)) {
+    for (FreeIndex index : List.of(large.index, small.index)) {
       index.visitUntrimmed(
           unit,
           hole -> {
@@ -344,7 +349,7 @@ final class Heap {
 
   /** Returns the size of a tier's chunks. */
   synchronized long bytesOf(Tier tier) {
-    return tierBytes[tier.ordinal()];
+    return spaceOf(tier).bytes;
   }
 
   private synchronized List<Backing> chunksOf(Tier tier) {
@@ -438,7 +443,7 @@ final class Heap {
 
   /** Returns about how many blocks there are, free or not. */
   synchronized long blockCount() {
-    return small.blockCount() + large.blockCount();
+    return small.index.blockCount() + large.index.blockCount();
   }
 
   /** Returns the free block just below another, if there is one. */
@@ -480,7 +485,7 @@ final class Heap {
    */
   synchronized long largestFreeBytes() {
     long[] largest = {0};
-    for (FreeIndex index : List.of(large, small)) {
+    for (FreeIndex index : List.of(large.index, small.index)) {
       int[] visited = {0};
       index.visitLargest(
           baseAlignment,
