@@ -10,7 +10,7 @@ import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
 /** A scope's budget, which a block counts against once, however many handles there are on it. */
-final class Account {
+final class Account implements Growth.Payer {
   /** What is charged on one device. */
   private static final class Share {
     long bytes;
@@ -80,7 +80,7 @@ final class Account {
   }
 
   private long chargeFor(Block block) {
-    return block.growth() == null ? block.liveBytes() : requireNonNull(growing.get(block));
+    return Growth.of(block) == null ? block.liveBytes() : requireNonNull(growing.get(block));
   }
 
   /** Returns the account, this or a parent, whose limit a block would pass; a new one if null. */
@@ -115,7 +115,7 @@ final class Account {
 
   /** Counts one more handle on a held block, under the lock. Returns whether it is the first. */
   boolean join(Allocator allocator, Block block) {
-    Growth growth = block.growth();
+    Growth growth = Growth.of(block);
     for (Account account = this; growth != null && account != null; account = account.parent) {
       growth.accounts.add(account); // First, so that no commit goes unseen.
     }
@@ -142,7 +142,7 @@ final class Account {
 
   /** Counts fewer handles on a held block, under the lock. Returns whether they were the last. */
   boolean leave(Allocator allocator, Block block, int handles) {
-    Growth growth = block.growth();
+    Growth growth = Growth.of(block);
     boolean wereLast = Owners.remove(this, block, handles);
     for (Account account = this;
         account != null && !Owners.include(account, block);
@@ -158,7 +158,8 @@ final class Account {
   }
 
   /** Brings the charge for a block that grows in place up to date, in this account alone. */
-  void recharge(Allocator allocator, Block block, boolean mayRefuse) {
+  @Override
+  public void recharge(Allocator allocator, Block block, boolean mayRefuse) {
     synchronized (lock) {
       Long charged = growing.get(block);
       if (charged != null) {

@@ -12,7 +12,7 @@ import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
 /** A chunk as core sees it: whose it is, where it came from, and how its bytes can be reached. */
-final class Backing {
+class Backing {
   enum Origin {
     /** Carved into blocks by the device's heap. */
     POOLED,
@@ -30,9 +30,20 @@ final class Backing {
     NONE
   }
 
+  /** How much of a buffer that grows in place is committed. */
+  interface Commitment {
+    /** Returns the bytes that the caller has committed. */
+    long liveBytes();
+
+    /** Returns the size of the granules behind them. */
+    long backedBytes();
+
+    boolean isCommitted(long from, long to);
+  }
+
   private static final AtomicLong SERIALS = new AtomicLong();
 
-  final CoreDevice device;
+  final DeviceContext device;
   final Origin origin;
   final Chunk chunk;
   final long size;
@@ -43,9 +54,6 @@ final class Backing {
   /** The way to the bytes of a file that may shrink, whose mapping is for leases alone. */
   final @Nullable FileChunk file;
 
-  /** Which granules have memory behind them, if not all do. */
-  final @Nullable CommitMap commits;
-
   /** Why some devices, by their serials, can never attach this kind of memory. */
   final Map<Long, String> refusals;
 
@@ -53,23 +61,12 @@ final class Backing {
   Runnable afterRelease = () -> {};
 
   /** Of a reserved buffer. Set before its block opens. */
-  @Nullable Growth growth;
+  @Nullable Commitment growth;
 
   /** Names this in the recording. */
   final long serial = SERIALS.incrementAndGet();
 
-  // Of a pooled chunk, and guarded by the heap's lock.
-  Tier tier = Tier.LARGE;
-  @Nullable FreeIndex index;
-  @Nullable Block lowest;
-
-  private Backing(
-      CoreDevice device,
-      Origin origin,
-      Chunk chunk,
-      long size,
-      @Nullable FileChunk file,
-      @Nullable CommitMap commits) {
+  Backing(DeviceContext device, Origin origin, Chunk chunk, long size, @Nullable FileChunk file) {
     this.device = device;
     this.origin = origin;
     this.chunk = chunk;
@@ -77,25 +74,20 @@ final class Backing {
     boolean isPlain = origin == Origin.STAGING || (file == null && device.info.cpuAddressable());
     this.memory = isPlain ? chunk.segment() : null;
     this.file = file;
-    this.commits = commits;
+
     this.refusals =
         origin == Origin.POOLED || origin == Origin.NATIVE
             ? device.none.refusals
             : new ConcurrentHashMap<>();
   }
 
-  static Backing of(CoreDevice device, Origin origin, Chunk chunk, long size) {
-    return new Backing(device, origin, chunk, size, null, null);
+  static Backing of(DeviceContext device, Origin origin, Chunk chunk, long size) {
+    return new Backing(device, origin, chunk, size, null);
   }
 
-  static Backing sparse(CoreDevice device, SparseChunk chunk, long size) {
-    return new Backing(
-        device, Origin.POOLED, chunk, size, null, new CommitMap(chunk, chunk.granuleBytes()));
-  }
-
-  static Backing mapped(CoreDevice device, FileChunk chunk, boolean stable) {
+  static Backing mapped(DeviceContext device, FileChunk chunk, boolean stable) {
     long size = chunk.segment().byteSize();
-    return new Backing(device, Origin.MAPPED, chunk, size, stable ? null : chunk, null);
+    return new Backing(device, Origin.MAPPED, chunk, size, stable ? null : chunk);
   }
 
   /** Returns whether only the device's own engine reaches the bytes. */
@@ -135,9 +127,7 @@ final class Backing {
 
   /** Returns how much memory is behind this. */
   long heldBytes() {
-    return growth != null
-        ? growth.backedBytes()
-        : commits == null ? size : commits.committedBytes();
+    return growth != null ? growth.backedBytes() : size;
   }
 
   boolean isReadOnly() {

@@ -1,7 +1,10 @@
 package dev.sluice.core;
 
+import static java.util.Objects.requireNonNull;
+
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
+import java.lang.ref.Reference;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
@@ -14,7 +17,10 @@ import org.jspecify.annotations.Nullable;
  * is an owner, but that may be the block's next tenant, so a handle checks that it is still open
  * <em>after</em> it has raised one.
  */
-sealed class Block extends BlockPlace {
+sealed class Block extends BlockPlace implements Place.Tenant {
+  /** A block's record of the operations on it. The heap only needs to know if there is one. */
+  interface History {}
+
   static final long OWNER = 1;
   static final long PIN = 1L << 29;
   private static final long OWNERS = PIN - 1;
@@ -60,16 +66,16 @@ sealed class Block extends BlockPlace {
   }
 
   // Guarded by the lock of Ordering.
-  private @Nullable Ledger ledger;
+  private @Nullable History ledger;
 
   private volatile @Nullable Notes notes;
   private volatile long state;
 
-  /** While live, the size asked for. While on a queue's shelf, the number of its last mark. */
-  long requestedBytes;
+  /** Holds {@link #requestedBytes} or {@link #lastMark}: no block has both, and size counts. */
+  private long bytesOrMark;
 
   /** The watch on the first handle, which the block keeps reachable. */
-  @Nullable Watch watch;
+  @Nullable Reference<?> watch;
 
   Block(Backing backing, long offset, long size) {
     super(backing, offset, size);
@@ -79,32 +85,50 @@ sealed class Block extends BlockPlace {
     return new Place(backing, offset + offsetInBlock, this);
   }
 
-  /** A block outside the heap requests no bytes of it. */
+  @Override
+  public CommitMap.@Nullable Run widenOverLeases(CommitMap.Run pages, long page) {
+    Notes.Residency spill = spill();
+    Block occupant = spill == null ? this : spill.occupant();
+    if (occupant.backing instanceof HeapChunk chunk) {
+      return requireNonNull(chunk.heap).widenOverLeases(occupant, pages, page);
+    }
+    return isLeased() ? null : pages;
+  }
+
+  /** Returns the bytes that a live block has asked of the heap: none, if it lies outside. */
+  long requestedBytes() {
+    return bytesOrMark;
+  }
+
+  /** Returns the number of the mark that a block on a queue's shelf waits for. */
+  long lastMark() {
+    return bytesOrMark;
+  }
+
+  void setLastMark(long number) {
+    bytesOrMark = number;
+  }
+
   boolean isPooled() {
-    return requestedBytes > 0;
+    return bytesOrMark > 0;
   }
 
   /** Returns the size that was asked for, or that of the memory outside the heap. */
   long askedBytes() {
-    return isPooled() ? requestedBytes : size;
-  }
-
-  /** Returns the committed parts, if this held block grows in place. */
-  @Nullable Growth growth() {
-    return isPooled() ? null : backing.growth;
+    return isPooled() ? bytesOrMark : size;
   }
 
   long liveBytes() {
     if (isPooled()) {
-      return requestedBytes;
+      return bytesOrMark;
     }
-    Growth growth = backing.growth;
+    Backing.Commitment growth = backing.growth;
     return growth != null ? growth.liveBytes() : backing.origin == Backing.Origin.MAPPED ? 0 : size;
   }
 
   /** Gives the block its first holders. */
   void open(long bytes, long holds) {
-    requestedBytes = bytes;
+    bytesOrMark = bytes;
     STATE.setRelease(this, holds);
   }
 
@@ -203,14 +227,14 @@ sealed class Block extends BlockPlace {
   }
 
   /** Sets the scopes of a held block, under its monitor. */
-  void setOwners(@Nullable Owners owners) {
+  void setOwners(Notes.@Nullable Ownership owners) {
     Notes known = notes;
     if (known != null && !known.isBare) {
       known.owners = owners;
     } else if (owners == null) {
       clearNotes();
     } else {
-      setNotes(owners.bareNotes);
+      setNotes(owners.bareNotes());
     }
   }
 
@@ -227,22 +251,27 @@ sealed class Block extends BlockPlace {
     NOTES.setRelease(this, (Notes) null);
   }
 
-  @Nullable Spill spill() {
+  Notes.@Nullable Residency spill() {
     Notes known = notes;
     return known == null ? null : known.spill;
   }
 
   boolean isSpilled() {
-    Spill spill = spill();
+    Notes.Residency spill = spill();
     return spill != null && spill.isSpilled();
   }
 
+  Notes.@Nullable Ownership owners() {
+    Notes known = notes;
+    return known == null ? null : known.owners;
+  }
+
   String scopeName() {
-    Owners owners = Owners.of(this);
+    Notes.Ownership owners = owners();
     return owners == null ? "" : owners.name();
   }
 
-  void setSpill(@Nullable Spill spill) {
+  void setSpill(Notes.@Nullable Residency spill) {
     note().spill = spill;
     setFlag(SPILLABLE, spill != null);
   }
@@ -258,11 +287,11 @@ sealed class Block extends BlockPlace {
     return (state & HAS_LEDGER) != 0;
   }
 
-  @Nullable Ledger ledger() {
+  @Nullable History ledger() {
     return ledger;
   }
 
-  void setLedger(@Nullable Ledger ledger) {
+  void setLedger(@Nullable History ledger) {
     this.ledger = ledger;
     setFlag(HAS_LEDGER, ledger != null);
   }

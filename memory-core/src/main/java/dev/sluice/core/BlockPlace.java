@@ -25,6 +25,11 @@ abstract class BlockPlace {
     this.size = size;
   }
 
+  /** Returns the chunk of a block that is in a heap: pooled, and not spilled. */
+  final HeapChunk home() {
+    return (HeapChunk) backing;
+  }
+
   long end() {
     return offset + size;
   }

@@ -26,19 +26,19 @@ final class CaptureRegion {
   private final Set<Block> parts = new HashSet<>();
   private long peakBytes;
 
-  CaptureRegion(CoreDevice device, long bytes) {
-    this.allocator = device.allocator;
+  CaptureRegion(Allocator allocator, long bytes) {
+    this.allocator = allocator;
     long size =
         bytes <= 0 || bytes > allocator.largestBlock
             ? bytes
             : alignUp(bytes, allocator.heap.baseAlignment);
-    try (Buffer buffer = device.allocate(size).tag("capture")) {
+    try (Buffer buffer = CoreBuffer.allocate(allocator, size, 1, Reach.FULL).tag("capture")) {
       this.lease = CoreBuffer.of(buffer).lease();
     }
     this.whole = lease.use().block();
     this.start = whole.offset + lease.use().from();
     if (size > 0) {
-      index.add(Backing.of(device, Backing.Origin.NONE, device.none.chunk, size));
+      index.add(HeapChunk.dense(allocator.device, allocator.device.none.chunk, size));
     }
   }
 
@@ -76,7 +76,7 @@ final class CaptureRegion {
     List<CoreLease> leases = new ArrayList<>();
     for (Block part : parts) {
       if (part.tryHold(Block.PIN, true)) {
-        leases.add(new CoreLease(part, 0, part.size, Ordering.Mode.UPDATE));
+        leases.add(new CoreLease(allocator, part, 0, part.size, Ordering.Mode.UPDATE));
       }
     }
     return leases;

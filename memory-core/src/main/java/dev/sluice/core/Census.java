@@ -59,8 +59,9 @@ final class Census {
   }
 
   static Census recentOf(Allocator allocator) {
-    return allocator.recentCensus.orTake(
-        allocator.usedBytes(), allocator.leaks.get(), () -> of(allocator));
+    return Reclamation.of(allocator)
+        .recentCensus
+        .orTake(allocator.usedBytes(), allocator.device.leaks.found.get(), () -> of(allocator));
   }
 
   static Census of(Allocator allocator) {
@@ -71,7 +72,7 @@ final class Census {
             census.add(block);
           }
         });
-    allocator.foreignBlocks.forEach(census::add);
+    allocator.foreign.blocks.forEach(census::add);
     return census;
   }
 

@@ -196,7 +196,7 @@ final class Compactor {
     List<List<Heap.Entry>> chunks = new ArrayList<>(heap.layout(Tier.LARGE));
     chunks.addAll(heap.layout(Tier.SMALL));
     // Blocks can change while they are sorted, so each chunk is weighed once.
-    Map<Backing, Long> wastes = new HashMap<>();
+    Map<HeapChunk, Long> wastes = new HashMap<>();
     chunks.forEach(chunk -> wastes.put(chunk.getFirst().backing(), waste(chunk)));
     chunks.sort(
         Comparator.comparingLong(chunk -> -requireNonNull(wastes.get(chunk.getFirst().backing()))));
@@ -228,7 +228,7 @@ final class Compactor {
         try {
           Heap.Entry hole = heap.holeBelow(block);
           if (hole != null && budget.spend(block.size)) {
-            Spill spill = Spill.of(allocator, block);
+            Spill spill = Spill.attachTo(allocator, block);
             if (spill.evictFrom(allocator)) {
               bringBack(spill, hole);
             }
@@ -313,7 +313,7 @@ final class Compactor {
     try {
       for (Heap.Entry entry : chunk) {
         if (!entry.isFree() && entry.block().tryHold(Block.OWNER, false)) {
-          outside.add(Spill.of(allocator, entry.block()));
+          outside.add(Spill.attachTo(allocator, entry.block()));
           outside.getLast().evictFrom(allocator);
         }
       }
@@ -386,7 +386,7 @@ final class Compactor {
         }
         move.place = destination;
         Heap.Entry rest = heap.holeAbove(destination);
-        new Copy(block.placeAt(0), destination.placeAt(0), block.requestedBytes, Staging.AUTO)
+        new Copy(block.placeAt(0), destination.placeAt(0), block.requestedBytes(), Staging.AUTO)
             .run();
         heap.relocate(block, destination);
         move.place = null;

@@ -57,7 +57,7 @@ final class Copies {
     MemorySegment.copy(
         bytes, source.offset + from.start, into, target.offset + to.start, from.size);
     long nanos = isTimed ? RouteCounts.SAMPLE * (System.nanoTime() - began) : 0;
-    source.backing.device.routes.count(target.backing.device, Route.Kind.DIRECT, from.size, nanos);
+    Copy.count(source.backing.device, target.backing.device, Route.Kind.DIRECT, from.size, nanos);
     return true;
   }
 
@@ -78,7 +78,7 @@ final class Copies {
   /** Plans a copy that is about to run, and notes when its target can be read again from a file. */
   private static Copy plan(CoreBuffer from, CoreBuffer to, Staging staging) {
     Copy copy = new Copy(placeOf(from), placeOf(to), from.size, staging);
-    Spill spill = to.block.spill();
+    Spill spill = Spill.of(to.block);
     if (spill != null
         && from.size == spill.bytes
         && from.block.backing.origin == Backing.Origin.MAPPED
@@ -139,7 +139,7 @@ final class Copies {
 
   private static Growth.@Nullable Claim claim(
       CoreBuffer end, List<Region> regions, boolean isTarget) {
-    Growth growth = end.block.backing.growth;
+    Growth growth = Growth.of(end.block);
     return growth == null
         ? null
         : growth.claim(

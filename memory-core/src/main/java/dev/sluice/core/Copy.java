@@ -105,13 +105,19 @@ final class Copy implements Work {
     if (hasStarted) {
       long bytes = Regions.bytesOf(regions);
       Route.Kind kind = way instanceof Way.Staged ? Route.Kind.STAGED : Route.Kind.DIRECT;
-      CoreDevice source = from.backing().device;
-      CoreDevice target = to.backing().device;
-      source.routes.count(target, kind, bytes, System.nanoTime() - startNanos);
+      DeviceContext source = from.backing().device;
+      DeviceContext target = to.backing().device;
+      count(source, target, kind, bytes, System.nanoTime() - startNanos);
       if (event != null) {
-        event.finish(source, target, way, bytes);
+        event.finish(source, target, way.route(), bytes);
       }
     }
+  }
+
+  /** Adds any finished copy to the statistics and the recording. */
+  static void count(DeviceContext from, DeviceContext to, Route.Kind kind, long bytes, long nanos) {
+    from.routes.count(to, kind, bytes, nanos);
+    Recorder.copied(from, to, kind, bytes, nanos);
   }
 
   /** Hands the copy to a device if one can run it all; else runs it here, and returns null. */

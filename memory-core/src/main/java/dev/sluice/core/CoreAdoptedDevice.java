@@ -1,7 +1,6 @@
 package dev.sluice.core;
 
 import dev.sluice.AdoptedDevice;
-import dev.sluice.MemoryKind;
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
 import dev.sluice.internal.Sizes;
@@ -13,7 +12,7 @@ final class CoreAdoptedDevice extends CoreDevice implements AdoptedDevice {
   private boolean isClosed;
 
   CoreAdoptedDevice(Pool pool, String id, Driver driver, boolean isPrivate) {
-    super(pool, id, driver, MemoryKind.DEVICE, null, isPrivate);
+    super(pool, id, driver, isPrivate);
   }
 
   @Override
@@ -24,25 +23,25 @@ final class CoreAdoptedDevice extends CoreDevice implements AdoptedDevice {
     List<CoreDevice> kinds = openKinds();
     List<PoolStats> stats = kinds.stream().map(CoreDevice::stats).toList();
     long open = stats.stream().mapToLong(one -> one.allocations() - one.frees()).sum();
-    int queues = hasEngines() ? engines().workQueues.get() : 0;
+    int queues = context.hasEngines() ? context.engines().workQueues.get() : 0;
     if (open > 0 || queues > 0) {
       long bytes = stats.stream().mapToLong(one -> one.liveBytes() + one.spilledBytes()).sum();
       throw new IllegalStateException(
           "%s still has %s of open buffers and %d open queues"
               .formatted(id(), Sizes.format(bytes), queues));
     }
-    gate.awaitOpen(CaptureGate.MAX_WAIT_NANOS);
-    if (!gate.tryEnter()) {
+    context.gate.awaitOpen(CaptureGate.MAX_WAIT_NANOS);
+    if (!context.gate.tryEnter()) {
       throw new IllegalStateException(id() + " cannot give its memory back during a capture");
     }
     try {
       isClosed = true;
       kinds.forEach(CoreDevice::shut);
-      if (hasEngines()) {
-        engines().close();
+      if (context.hasEngines()) {
+        context.engines().close();
       }
     } finally {
-      gate.leave();
+      context.gate.leave();
     }
   }
 }

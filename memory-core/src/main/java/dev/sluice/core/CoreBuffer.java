@@ -32,6 +32,34 @@ final class CoreBuffer extends Handle implements Buffer {
     this.size = size;
   }
 
+  /** Allocates a block, with guards in the debug mode, and returns its first handle. */
+  static CoreBuffer allocate(Allocator allocator, long bytes, long alignment, Reach reach) {
+    if (Guard.IS_ON && bytes > 0 && bytes <= allocator.largestBlock) {
+      Guard guard = Guard.allocate(allocator, bytes, alignment, reach);
+      return allocated(allocator, guard.block, guard.start, bytes);
+    }
+    return allocated(allocator, allocator.allocate(bytes, alignment, reach), 0, bytes);
+  }
+
+  /** Returns the first handle on all of a new block that lies outside the heap. */
+  static CoreBuffer over(Allocator allocator, Block block) {
+    return allocated(allocator, block, 0, block.size);
+  }
+
+  /** Records a new block that counts as live, and returns its first handle. */
+  static CoreBuffer allocated(Allocator allocator, Block block, long start, long bytes) {
+    try {
+      Recorder.allocated(allocator.device, block);
+      return first(allocator, block, start, bytes);
+    } catch (OutOfMemoryError e) {
+      // The caller still owns what it wanted wrapped, so that must not be released.
+      if (block.backing.origin != Backing.Origin.WRAPPED) {
+        allocator.drop(block, Block.OWNER);
+      }
+      throw e;
+    }
+  }
+
   /** Returns the handle that takes over a new block's one owner. */
   static CoreBuffer first(Allocator allocator, Block block, long start, long size) {
     CoreBuffer buffer = new CoreBuffer(allocator, block, start, size);
@@ -59,7 +87,7 @@ final class CoreBuffer extends Handle implements Buffer {
 
   @Override
   public Device device() {
-    return allocator.device;
+    return allocator.device.owner;
   }
 
   @Override
@@ -191,7 +219,7 @@ final class CoreBuffer extends Handle implements Buffer {
     pin(Access.READ, false);
     try {
       if (block.isPooled() && allocator.device.pool() != Pool.DISK) {
-        Spill.of(allocator, block).allow();
+        Spill.attachTo(allocator, block).allow();
       }
       return this;
     } finally {
@@ -204,7 +232,7 @@ final class CoreBuffer extends Handle implements Buffer {
     if (allocator.device.pool() == Pool.DISK) {
       return 0;
     }
-    Spill spill = Spill.of(allocator, block);
+    Spill spill = Spill.attachTo(allocator, block);
     return !spill.isSpilled() && spill.evictFrom(allocator) ? spill.bytes : 0;
   }
 
@@ -235,7 +263,7 @@ final class CoreBuffer extends Handle implements Buffer {
     checkRange(offset, length);
     pin(Access.READ, false);
     try {
-      Growth growth = block.backing.growth;
+      Growth growth = Growth.of(block);
       if (growth == null) {
         throw new UnsupportedOperationException(
             "the " + this + " does not come from Device.reserve");
@@ -250,7 +278,7 @@ final class CoreBuffer extends Handle implements Buffer {
 
   /** Keeps a range of the pinned block committed, if it is one that grows. */
   Growth.@Nullable Claim claim(long offset, long bytes) {
-    Growth growth = block.backing.growth;
+    Growth growth = Growth.of(block);
     return growth == null || bytes == 0
         ? null
         : growth.claim(List.of(Region.of(start + offset, 0, bytes)));
@@ -309,7 +337,7 @@ final class CoreBuffer extends Handle implements Buffer {
     CoreLease lease = leaseNow(mode);
     try {
       Ordering.await(block, start, size, mode);
-      Registrations.clearEdges(block, start, size);
+      Registrations.clearEdges(block.backing, block.offset + start, size, block.isPooled());
       return lease;
     } catch (RuntimeException | Error e) {
       lease.close();
@@ -324,7 +352,7 @@ final class CoreBuffer extends Handle implements Buffer {
     }
     pin(mode == Ordering.Mode.READ ? Access.LEASE_FOR_READING : Access.LEASE, false);
     try {
-      return new CoreLease(block, start, size, mode);
+      return new CoreLease(allocator, block, start, size, mode);
     } catch (OutOfMemoryError e) {
       unpin();
       throw e;

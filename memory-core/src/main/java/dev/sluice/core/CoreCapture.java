@@ -22,7 +22,7 @@ final class CoreCapture {
   private boolean hasEnded;
   private boolean isClosed;
 
-  CoreCapture(CoreQueue queue, CoreDevice device, CaptureRegion region) {
+  CoreCapture(CoreQueue queue, DeviceContext device, CaptureRegion region) {
     this.queue = queue;
     this.gate = device.gate;
     this.region = region;

@@ -16,143 +16,118 @@ import dev.sluice.Route;
 import dev.sluice.Subscription;
 import dev.sluice.WorkQueue;
 import dev.sluice.spi.Chunk;
-import dev.sluice.spi.DeviceInfo;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
-import java.lang.foreign.MemorySegment;
-import java.util.Collections;
-import java.util.Comparator;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
-import java.util.Set;
-import java.util.WeakHashMap;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
+import java.util.function.Function;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** A driver, and all that core keeps for it: an allocator, queues and a staging ring. */
-sealed class CoreDevice implements Device permits CoreAdoptedDevice {
-  private static final AtomicLong SERIALS = new AtomicLong();
-
-  /** Guarded by its own monitor. */
-  private static final Set<CoreDevice> ALL = Collections.newSetFromMap(new WeakHashMap<>());
-
-  private final Pool pool;
-  private final String id;
-  private final MemoryKind kind;
-  private final @Nullable Engines engines;
-
-  /** The other kinds that have been asked about. Only the device of the default kind has them. */
-  private final Map<MemoryKind, Optional<CoreDevice>> otherKinds = new ConcurrentHashMap<>();
-
-  final long serial = SERIALS.incrementAndGet();
-  final Driver driver;
-  final DeviceInfo info;
-  final Backing none;
-  final StagingRing ring;
+/** The caller's side of a device. It checks arguments, and wires the layers below together. */
+sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
+  final DeviceContext context;
   final Allocator allocator;
-  final CaptureGate gate;
-
-  final RouteCounts routes = new RouteCounts(this);
 
   /** Whether only its opener knows of it, so that it gets no MXBean. */
   final boolean isPrivate;
 
+  private final Reclamation reclamation;
+
+  /** The device of this GPU's default kind of memory. */
+  private final CoreDevice primary;
+
+  /** The other kinds that have been asked about. Only the primary has them. */
+  private final Map<MemoryKind, Optional<CoreDevice>> otherKinds = new ConcurrentHashMap<>();
+
   /** A refusal may pass, so only a success is kept. */
   private volatile boolean hasReserved;
 
-  CoreDevice(Pool pool, String id, Driver driver) {
-    this(pool, id, driver, MemoryKind.DEVICE, null, false);
+  CoreDevice(Pool pool, String id, Driver driver, boolean isPrivate) {
+    this(
+        null,
+        isPrivate,
+        owner ->
+            new DeviceContext(
+                owner, pool, id, driver, isPrivate ? new CaptureGate() : CaptureGate.of(pool)));
   }
 
-  CoreDevice(
-      Pool pool,
-      String id,
-      Driver driver,
-      MemoryKind kind,
-      @Nullable Engines shared,
-      boolean isPrivate) {
-    this.kind = kind;
-    this.pool = pool;
-    this.id = id;
-    this.driver = driver;
-    this.info = driver.info();
-    MemorySegment empty = driver.isMapped() ? MemorySegment.NULL : null;
-    this.none = Backing.of(this, Backing.Origin.NONE, new BorrowedChunk(empty, () -> {}), 0);
-    this.gate =
-        shared != null ? shared.device.gate : isPrivate ? new CaptureGate() : CaptureGate.of(pool);
+  private CoreDevice(
+      @Nullable CoreDevice primary,
+      boolean isPrivate,
+      Function<CoreDevice, DeviceContext> contextOf) {
+    this.primary = primary == null ? this : primary;
     this.isPrivate = isPrivate;
-    this.ring = new StagingRing(this);
-    this.allocator = new Allocator(this);
-
-    this.engines =
-        shared == null && driver instanceof QueueDriver queued ? new Engines(this, queued) : shared;
-    synchronized (ALL) {
-      ALL.add(this);
-    }
+    this.context = contextOf.apply(this);
+    this.allocator = new Allocator(context, own -> new Reclamation(own, () -> Jmx.register(this)));
+    this.reclamation = Reclamation.of(allocator);
+    Allocators.add(this);
   }
 
   /** Returns the devices that are not closed, oldest first. */
   static List<CoreDevice> all() {
-    synchronized (ALL) {
-      return ALL.stream().sorted(Comparator.comparingLong(device -> device.serial)).toList();
-    }
+    return Allocators.all().stream().map(allocator -> (CoreDevice) allocator.device.owner).toList();
   }
 
   /** Refuses all growth from now on, and gives back what there is. */
   void shut() {
-    allocator.reservoir.shut();
+    context.close();
     trim();
     Jmx.unregister(this);
-    synchronized (ALL) {
-      ALL.remove(this);
-    }
+    Allocators.remove(this);
     List<CoreDevice> others = all();
-    boolean isIdTaken = others.stream().anyMatch(other -> other.id.equals(id));
+    boolean isIdTaken = others.stream().anyMatch(other -> other.id().equals(id()));
     for (CoreDevice other : others) {
-      other.none.refusals.remove(serial);
-      if (other.engines != null) {
-        other.engines.forget(this);
-      }
+      other.context.forget(context);
       if (!isIdTaken) {
-        other.routes.forget(id);
+        other.context.routes.forget(id());
       }
     }
+  }
+
+  @Override
+  public DeviceContext context() {
+    return context;
+  }
+
+  @Override
+  public Allocator allocator() {
+    return allocator;
   }
 
   @Override
   public Pool pool() {
-    return pool;
+    return context.pool();
   }
 
   @Override
   public String id() {
-    return id;
+    return context.id();
   }
 
   @Override
   public String name() {
-    return info.name();
+    return context.info.name();
   }
 
   @Override
   public Type type() {
-    return info.type();
+    return context.info.type();
   }
 
   @Override
   public long totalBytes() {
-    return info.totalBytes();
+    return context.info.totalBytes();
   }
 
   @Override
   public long freeBytes() {
-    allocator.reservoir.checkNotShut();
-    long free = driver.freeBytes();
+    context.checkOpen();
+    long free = context.driver.freeBytes();
     return free >= 0 ? free : Math.max(0, totalBytes() - stats().reservedBytes());
   }
 
@@ -163,17 +138,17 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
 
   @Override
   public boolean isCpuAddressable() {
-    return driver.isMapped();
+    return context.driver.isMapped();
   }
 
   @Override
   public Buffer allocate(long bytes) {
-    return allocate(bytes, 1, Ladder.Reach.FULL);
+    return CoreBuffer.allocate(allocator, bytes, 1, Reach.FULL);
   }
 
   @Override
   public Optional<Buffer> tryAllocate(long bytes) {
-    return Ladder.cheaply(() -> allocate(bytes, 1, Ladder.Reach.CHEAP));
+    return Ladder.cheaply(() -> CoreBuffer.allocate(allocator, bytes, 1, Reach.CHEAP));
   }
 
   @Override
@@ -182,22 +157,15 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
       throw new IllegalArgumentException(
           "an alignment must be a power of two up to 1 GiB, not " + alignment);
     }
-    return allocate(bytes, alignment, Ladder.Reach.FULL);
-  }
-
-  CoreBuffer allocate(long bytes, long alignment, Ladder.Reach reach) {
-    if (Guard.IS_ON && bytes > 0 && bytes <= allocator.largestBlock) {
-      return Guard.allocate(allocator, bytes, alignment, reach);
-    }
-    return allocator.handleOn(allocator.allocate(bytes, alignment, reach), 0, bytes);
+    return CoreBuffer.allocate(allocator, bytes, alignment, Reach.FULL);
   }
 
   @Override
   public boolean canReserve() {
     if (!hasReserved) {
-      allocator.reservoir.checkNotShut();
+      context.checkOpen();
       try {
-        Backing probe = Growth.reserve(this, 1);
+        Backing probe = Growth.reserve(allocator, 1);
         if (probe != null) {
           probe.release();
           hasReserved = true;
@@ -212,22 +180,22 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
   @Override
   public Buffer reserve(long maxBytes) {
     checkNotNegative("a buffer's size", maxBytes);
-    allocator.reservoir.checkNotShut();
+    context.checkOpen();
     Backing backing;
     try {
-      backing = maxBytes <= 1L << 60 ? Growth.reserve(this, maxBytes) : null;
+      backing = maxBytes <= 1L << 60 ? Growth.reserve(allocator, maxBytes) : null;
     } catch (OutOfPoolMemoryException refusal) {
       throw Diagnoses.ofReservation(allocator, maxBytes, refusal);
     }
     if (backing != null) {
-      return allocator.adopt(backing, maxBytes);
+      return CoreBuffer.over(allocator, allocator.adopt(backing, maxBytes));
     }
 
     if (canReserve()) {
       throw Diagnoses.ofSize(allocator, maxBytes, "there is no such range of addresses");
     }
     throw new UnsupportedOperationException(
-        id + " cannot grow a buffer in place; ask Device.canReserve first");
+        id() + " cannot grow a buffer in place; ask Device.canReserve first");
   }
 
   @Override
@@ -250,13 +218,13 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
       throw new IllegalArgumentException(
           "cannot wrap %d bytes at offset %d".formatted(bytes, offset));
     }
-    CoreDevice owner = engines().device;
-    owner.allocator.reservoir.checkNotShut();
-    Chunk chunk = engines().driver.wrap(handle, offset, bytes);
+    QueueDriver driver = context.engines().driver;
+    primary.context.checkOpen();
+    Chunk chunk = driver.wrap(handle, offset, bytes);
     try {
-      Backing backing = Backing.of(owner, Backing.Origin.WRAPPED, chunk, bytes);
+      Backing backing = Backing.of(primary.context, Backing.Origin.WRAPPED, chunk, bytes);
       backing.afterRelease = release;
-      return owner.allocator.wrap(backing);
+      return CoreBuffer.over(primary.allocator, primary.allocator.wrap(backing));
     } catch (RuntimeException | Error e) {
       chunk.release();
       throw e;
@@ -265,7 +233,7 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
 
   @Override
   public MemoryKind kind() {
-    return kind;
+    return context.kind();
   }
 
   @Override
@@ -280,29 +248,29 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
             () ->
                 new UnsupportedOperationException(
                     "%s (%s) has no %s memory; ask Device.supports first"
-                        .formatted(id, name(), wordFor(wanted))));
+                        .formatted(id(), name(), wordFor(wanted))));
   }
 
   private Optional<CoreDevice> find(MemoryKind wanted) {
-    if (requireNonNull(wanted, "kind") == kind) {
+    if (requireNonNull(wanted, "kind") == kind()) {
       return Optional.of(this);
     }
-    if (engines == null) {
-      return Optional.empty();
+    if (primary != this) {
+      return primary.find(wanted);
     }
-    if (engines.device != this) {
-      return engines.device.find(wanted);
-    }
-    return otherKinds.computeIfAbsent(
-        wanted,
-        _ -> {
-          allocator.reservoir.checkNotShut();
-          return Optional.ofNullable(engines.driver.memory(wanted))
-              .map(
-                  source ->
-                      new CoreDevice(
-                          pool, id + "/" + wordFor(wanted), source, wanted, engines, isPrivate));
-        });
+    return context.hasEngines()
+        ? otherKinds.computeIfAbsent(wanted, this::openKind)
+        : Optional.empty();
+  }
+
+  private Optional<CoreDevice> openKind(MemoryKind kind) {
+    context.checkOpen();
+    String id = id() + "/" + wordFor(kind);
+    return Optional.ofNullable(context.engines().driver.memory(kind))
+        .map(
+            driver ->
+                new CoreDevice(
+                    this, isPrivate, owner -> new DeviceContext(owner, context, id, driver, kind)));
   }
 
   private static String wordFor(MemoryKind kind) {
@@ -317,26 +285,20 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
 
   @Override
   public WorkQueue createQueue() {
-    allocator.reservoir.checkNotShut();
-    return new CoreQueue(this, engines().driver.createWorkQueue());
+    context.checkOpen();
+    return new CoreQueue(allocator, context.engines().driver.createWorkQueue());
   }
 
   @Override
   public WorkQueue adoptQueue(Object handle) {
-    allocator.reservoir.checkNotShut();
-    return new CoreQueue(this, engines().driver.adoptQueue(requireNonNull(handle, "handle")));
+    context.checkOpen();
+    return new CoreQueue(
+        allocator, context.engines().driver.adoptQueue(requireNonNull(handle, "handle")));
   }
 
   @Override
   public Route routeTo(Device target) {
-    return Ways.between(none, of(target).none).route();
-  }
-
-  static CoreDevice of(Device device) {
-    if (requireNonNull(device, "device") instanceof CoreDevice own) {
-      return own;
-    }
-    throw new IllegalArgumentException("not a device from Sluice: " + device.getClass().getName());
+    return Ways.between(context.none, DeviceContext.of(target).none).route();
   }
 
   @Override
@@ -348,8 +310,8 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
   public void resetPeaks() {
     allocator.cache.resetPeaks();
     allocator.reservoir.reserved.resetPeak();
-    allocator.pending.resetPeak();
-    allocator.spiller.spilled.resetPeak();
+    allocator.deferred.pending.resetPeak();
+    reclamation.spiller.spilled.resetPeak();
   }
 
   @Override
@@ -357,20 +319,13 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
     return Census.of(allocator).holders(Integer.MAX_VALUE);
   }
 
-  /** Returns the setting that gives the first limit. Pinned and shared memory have none. */
-  Optional<String> limitSetting() {
-    return kind == MemoryKind.DEVICE
-        ? Optional.of("sluice." + pool.id() + ".limit")
-        : Optional.empty();
-  }
-
   @Override
   public void setLimit(long reservedBytes) {
     checkNotNegative("a limit", reservedBytes);
     allocator.cache.flush();
     allocator.reservoir.setLimit(reservedBytes);
-    allocator.ladder.noteNewLimit();
-    Recorder.reserved(this);
+    reclamation.ladder.noteNewLimit();
+    Recorder.reserved(context, allocator.reservoir);
     allocator.trimNativePool(reservedBytes);
   }
 
@@ -383,7 +338,7 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
   public void trim(long keepBytes) {
     checkNotNegative("the bytes to keep", keepBytes);
     allocator.trim(keepBytes);
-    ring.trim();
+    context.ring.trim();
     Callbacks.awaitUnlessBlocked(Callbacks.last());
   }
 
@@ -396,7 +351,7 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
   public void compact(long mostBytes) {
     checkNotNegative("the bytes to move", mostBytes);
     allocator.settle();
-    allocator.compactor.compact(new Compactor.Budget(mostBytes));
+    reclamation.compactor.compact(new Compactor.Budget(mostBytes));
     trim();
   }
 
@@ -408,47 +363,23 @@ sealed class CoreDevice implements Device permits CoreAdoptedDevice {
 
   @Override
   public Subscription addReclaimer(Reclaimer reclaimer) {
-    return allocator.pressure.addReclaimer(reclaimer);
+    return reclamation.pressure.addReclaimer(reclaimer);
   }
 
   @Override
   public Subscription onPressure(Consumer<Pressure> listener) {
-    return allocator.pressure.addListener(listener);
+    return reclamation.pressure.addListener(listener);
   }
 
   @Override
   public <T> T handle(Class<T> type) {
-    allocator.reservoir.checkNotShut();
-    Stream<Driver> sources =
-        engines == null ? Stream.of(driver) : Stream.of(driver, engines.driver);
-    return pick(type, sources.distinct().flatMap(source -> source.handles().stream()).toList());
-  }
-
-  <T> T pick(Class<T> type, List<Object> handles) {
-    for (Object handle : handles) {
-      if (type.isInstance(handle)) {
-        return type.cast(handle);
-      }
-    }
-    throw new IllegalArgumentException(
-        "%s has no %s here, only %s"
-            .formatted(
-                id, type.getName(), handles.stream().map(it -> it.getClass().getName()).toList()));
-  }
-
-  boolean hasEngines() {
-    return engines != null;
-  }
-
-  Engines engines() {
-    if (engines == null) {
-      throw new UnsupportedOperationException(id + " is no GPU: it has no queues and no handles");
-    }
-    return engines;
+    context.checkOpen();
+    Stream<Driver> sources = Stream.of(context.driver, primary.context.driver).distinct();
+    return context.pick(type, sources.flatMap(source -> source.handles().stream()).toList());
   }
 
   @Override
   public String toString() {
-    return id;
+    return id();
   }
 }

@@ -72,12 +72,12 @@ public final class CoreEngine implements Engine {
 
   private Buffer mapRange(Path file, long offset, long length, Set<MapOption> options)
       throws IOException {
-    CoreDevice disk = (CoreDevice) devices(Pool.DISK).getFirst();
+    Allocator disk = Allocators.of(devices(Pool.DISK).getFirst());
     FileChunk chunk =
-        ((FileDriver) disk.driver)
+        ((FileDriver) disk.device.driver)
             .map(requireNonNull(file, "file"), modeOf(options), offset, length);
-    Backing backing = Backing.mapped(disk, chunk, options.contains(MapOption.STABLE));
-    return disk.allocator.map(backing);
+    Backing backing = Backing.mapped(disk.device, chunk, options.contains(MapOption.STABLE));
+    return CoreBuffer.first(disk, disk.map(backing), 0, backing.size);
   }
 
   @Override
@@ -94,11 +94,14 @@ public final class CoreEngine implements Engine {
     if (!memory.scope().isAlive()) {
       throw new IllegalStateException("cannot wrap a segment whose arena is closed");
     }
-    CoreDevice host = (CoreDevice) devices(Pool.HOST).getFirst();
+    Allocator host = Allocators.of(devices(Pool.HOST).getFirst());
     Backing backing =
         Backing.of(
-            host, Backing.Origin.WRAPPED, new BorrowedChunk(memory, release), memory.byteSize());
-    return host.allocator.wrap(backing);
+            host.device,
+            Backing.Origin.WRAPPED,
+            new BorrowedChunk(memory, release),
+            memory.byteSize());
+    return CoreBuffer.over(host, host.wrap(backing));
   }
 
   @Override
@@ -160,7 +163,7 @@ public final class CoreEngine implements Engine {
     } finally {
       // A tick that is under way starts all three again, so they stop after it.
       PressureWatch.sleep(
-          devices,
+          devices.stream().map(CoreDevice::allocator).toList(),
           () -> {
             SafetyNet.stop();
             Recorder.pause();

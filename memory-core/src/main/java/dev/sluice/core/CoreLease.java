@@ -11,6 +11,7 @@ import org.jspecify.annotations.Nullable;
 
 /** A pin on a block, held until it is closed, and the addresses that it makes safe. */
 final class CoreLease implements Lease {
+  private final Allocator allocator;
   private final Block block;
   private final Backing backing;
   private final long start;
@@ -25,13 +26,14 @@ final class CoreLease implements Lease {
   private @Nullable MemorySegment segment;
 
   /** Takes over one of the block's pins. */
-  CoreLease(Block block, long start, long size, Ordering.Mode mode) {
+  CoreLease(Allocator allocator, Block block, long start, long size, Ordering.Mode mode) {
+    this.allocator = allocator;
     this.block = block;
     this.backing = block.backing;
     this.start = start;
     this.size = size;
     this.mode = mode;
-    this.watch = SafetyNet.watch(this, backing.device.allocator, block, size);
+    this.watch = SafetyNet.watch(this, allocator, block, size);
   }
 
   @Override
@@ -71,7 +73,7 @@ final class CoreLease implements Lease {
   /** Returns a second lease on the bytes of this open one. */
   CoreLease again() {
     block.addPin();
-    return new CoreLease(block, start, size, mode);
+    return new CoreLease(allocator, block, start, size, mode);
   }
 
   /** Closes them all, even if one throws. */
@@ -149,7 +151,7 @@ final class CoreLease implements Lease {
         synchronizeChunk();
       }
     } finally {
-      backing.device.allocator.drop(block, Block.PIN);
+      allocator.drop(block, Block.PIN);
       Reference.reachabilityFence(this);
     }
   }

@@ -8,53 +8,38 @@ import dev.sluice.Launch;
 import dev.sluice.WorkQueue;
 import dev.sluice.spi.CommandQueue;
 import java.util.List;
-import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /** A caller's queue: its launches, in order, and the blocks that it may reuse before they end. */
 final class CoreQueue implements WorkQueue {
-  /** A point in this queue. Marks end in the order of their numbers. */
-  final class Mark extends Operation {
-    final CoreQueue owner = CoreQueue.this;
-    final long number;
+  final QueueTimeline timeline;
 
-    private Mark(long number) {
-      super(commands);
-      this.number = number;
-    }
-
-    @Override
-    void afterEnd(boolean hasFailed) {
-      device.allocator.heap.unshelve(owner, number);
-      unfinished.remove(number);
-    }
-  }
-
-  private final CoreDevice device;
+  private final Allocator allocator;
+  private final DeviceContext device;
   private final DeviceQueue commands;
+
   private final Object handle;
-  private final Map<Long, Mark> unfinished = new ConcurrentHashMap<>();
 
   // Guarded by this object's monitor.
-  private long marks;
   private int openLaunches;
   private volatile boolean isClosed;
   private volatile @Nullable CoreCapture capture;
 
-  CoreQueue(CoreDevice device, CommandQueue queue) {
-    this.device = device;
+  CoreQueue(Allocator allocator, CommandQueue queue) {
+    this.allocator = allocator;
+    this.device = allocator.device;
     this.handle = queue.handle();
     this.commands = new DeviceQueue(device.engines(), "work", () -> queue);
+    this.timeline = new QueueTimeline(device, commands, allocator.deferred::freeUpTo);
     commands.open();
     device.engines().workQueues.incrementAndGet();
   }
 
   @Override
   public Device device() {
-    return device;
+    return device.owner;
   }
 
   @Override
@@ -65,24 +50,24 @@ final class CoreQueue implements WorkQueue {
 
   @Override
   public Buffer allocate(long bytes) {
-    return allocate(bytes, Ladder.Reach.FULL);
+    return allocate(bytes, Reach.FULL);
   }
 
   @Override
   public Optional<Buffer> tryAllocate(long bytes) {
-    return Ladder.cheaply(() -> allocate(bytes, Ladder.Reach.CHEAP));
+    return Ladder.cheaply(() -> allocate(bytes, Reach.CHEAP));
   }
 
-  private Buffer allocate(long bytes, Ladder.Reach reach) {
+  private Buffer allocate(long bytes, Reach reach) {
     checkOpen();
     Block block = capture != null && bytes > 0 ? takeCaptured(bytes) : null;
     if (block != null) {
-      return CoreBuffer.first(device.allocator, block, 0, bytes);
+      return CoreBuffer.first(allocator, block, 0, bytes);
     }
-    block = Guard.IS_ON ? null : device.allocator.takeShelved(this, bytes);
+    block = Guard.IS_ON ? null : allocator.takeShelved(timeline, bytes);
     return block != null
-        ? device.allocator.handleOn(block, 0, bytes)
-        : device.allocate(bytes, 1, reach);
+        ? CoreBuffer.allocated(allocator, block, 0, bytes)
+        : CoreBuffer.allocate(allocator, bytes, 1, reach);
   }
 
   /** Returns null if the capture has ended. The monitor keeps it, and so its region, open. */
@@ -93,7 +78,7 @@ final class CoreQueue implements WorkQueue {
     }
     Block block = open.region.take(bytes);
     if (block == null) {
-      throw Diagnoses.ofCapture(device.allocator, bytes, open.region.lease.size());
+      throw Diagnoses.ofCapture(allocator, bytes, open.region.lease.size());
     }
     return block;
   }
@@ -101,7 +86,7 @@ final class CoreQueue implements WorkQueue {
   @Override
   public Capture beginCapture(long regionBytes) {
     checkIdle();
-    CaptureRegion region = new CaptureRegion(device, regionBytes);
+    CaptureRegion region = new CaptureRegion(allocator, regionBytes);
     CoreCapture begun = new CoreCapture(this, device, region);
     try {
       synchronized (this) {
@@ -115,7 +100,7 @@ final class CoreQueue implements WorkQueue {
     }
     Capture handle = new CaptureHandle(begun);
     // No thread may wait for this queue once the driver captures it.
-    awaitMarks();
+    timeline.awaitMarks();
     return handle;
   }
 
@@ -145,15 +130,6 @@ final class CoreQueue implements WorkQueue {
       throw new IllegalStateException(
           "this queue of " + device + " is being captured; end the capture first");
     }
-  }
-
-  /** Returns a mark, unless it has ended. */
-  @Nullable Mark unfinished(long number) {
-    return unfinished.get(number);
-  }
-
-  void awaitMarks() {
-    List.copyOf(unfinished.values()).forEach(Operation::awaitEnd);
   }
 
   @Override
@@ -199,17 +175,9 @@ final class CoreQueue implements WorkQueue {
   }
 
   /** Records one fence on the uses. */
-  synchronized Mark mark(List<Ordering.Use> uses, Ordering.Conflicts waitedFor) {
+  synchronized Fence mark(List<Ordering.Use> uses, Ordering.Conflicts waitedFor) {
     checkNotCapturing();
-    Mark mark = new Mark(++marks);
-    mark.follow(
-        () -> {
-          unfinished.put(mark.number, mark);
-          return commands.submit(List.of(), List.of(), _ -> {});
-        },
-        uses,
-        waitedFor);
-    return mark;
+    return timeline.mark(uses, waitedFor);
   }
 
   @Override
@@ -238,11 +206,11 @@ final class CoreQueue implements WorkQueue {
       checkIdle();
       isClosed = true;
     }
-    awaitMarks();
+    timeline.awaitMarks();
     try {
       commands.close();
     } finally {
-      device.allocator.heap.removeShelf(this);
+      allocator.deferred.removeShelf(timeline);
       device.engines().workQueues.decrementAndGet();
     }
   }

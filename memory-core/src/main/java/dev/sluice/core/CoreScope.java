@@ -59,7 +59,7 @@ final class CoreScope implements Scope {
     this.parent = parent;
     this.account = account;
     this.holdings = account.holdings;
-    this.watch = parent == null ? SafetyNet.watchScope(this, holdings) : null;
+    this.watch = parent == null ? OwnerWatch.start(this, holdings::reap) : null;
   }
 
   @Override
@@ -99,7 +99,7 @@ final class CoreScope implements Scope {
   public Buffer allocate(Device device, long bytes) {
     Account refuser = refuserOf(bytes);
     if (refuser != null) {
-      throw refuser.refusal(CoreDevice.of(device).allocator, bytes);
+      throw refuser.refusal(Allocators.of(device), bytes);
     }
     return takeOrClose(device.allocate(bytes));
   }
@@ -145,7 +145,7 @@ final class CoreScope implements Scope {
 
   private List<CoreBuffer> retainAll(Predicate<Block> isWanted) {
     try {
-      return holdings.retainAll(isWanted);
+      return holdings.retainAll(isWanted, CoreBuffer::whole);
     } finally {
       Reference.reachabilityFence(this);
     }

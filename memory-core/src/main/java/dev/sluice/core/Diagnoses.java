@@ -21,7 +21,7 @@ final class Diagnoses {
   private static final int MOST_HOLDERS = 5;
 
   private final Allocator allocator;
-  private final CoreDevice device;
+  private final DeviceContext device;
   private final long bytes;
   private final PoolStats stats;
   private final Census census;
@@ -35,7 +35,7 @@ final class Diagnoses {
     this.allocator = allocator;
     this.device = allocator.device;
     this.bytes = bytes;
-    this.stats = device.stats();
+    this.stats = Stats.of(allocator);
     this.census = census;
     this.limitBytes = stats.limitBytes();
     this.liveBytes = stats.liveBytes();
@@ -180,7 +180,7 @@ final class Diagnoses {
       return "Leases that were dropped without close hold %s for good; close them. Sluice.findLeaks() lists them"
           .formatted(format(lost));
     }
-    if (Math.min(allocator.unwatchedLeakBytes.get(), census.unwatchedBytes) >= enough) {
+    if (Math.min(allocator.device.leaks.unwatchedBytes.get(), census.unwatchedBytes) >= enough) {
       return ("Small buffers are being dropped without close, and %s is in ones that the safety net does not watch; close them,"
               + " or set sluice.leaks.watch=all. Sluice.findLeaks() lists a sample")
           .formatted(format(census.unwatchedBytes));

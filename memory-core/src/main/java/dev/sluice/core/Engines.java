@@ -11,7 +11,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 /** What the memory kinds of one GPU share: its copy queues, and what they can reach. */
 final class Engines {
   /** The device of the default kind. */
-  final CoreDevice device;
+  final DeviceContext device;
 
   final QueueDriver driver;
 
@@ -25,7 +25,7 @@ final class Engines {
   /** By serial, so that a closed peer does not stay reachable. */
   private final Map<Long, Boolean> peers = new ConcurrentHashMap<>();
 
-  Engines(CoreDevice device, QueueDriver driver) {
+  Engines(DeviceContext device, QueueDriver driver) {
     this.device = device;
     this.driver = driver;
     this.copies = new DeviceQueue(this, "copies", driver::createQueue);
@@ -41,7 +41,7 @@ final class Engines {
     }
   }
 
-  void forget(CoreDevice closed) {
+  void forget(DeviceContext closed) {
     peers.remove(closed.serial);
   }
 

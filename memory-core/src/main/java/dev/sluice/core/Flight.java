@@ -2,6 +2,7 @@ package dev.sluice.core;
 
 import dev.sluice.Leak;
 import dev.sluice.Pressure;
+import dev.sluice.Route;
 import java.util.List;
 import jdk.jfr.Category;
 import jdk.jfr.DataAmount;
@@ -41,7 +42,7 @@ final class Flight {
       return event;
     }
 
-    void finish(CoreDevice grown, long size) {
+    void finish(DeviceContext grown, long size) {
       device = grown.id();
       bytes = size;
       commit();
@@ -72,12 +73,12 @@ final class Flight {
       return event;
     }
 
-    void finish(CoreDevice from, CoreDevice to, Way way, long size) {
+    void finish(DeviceContext from, DeviceContext to, Route route, long size) {
       end();
       if (shouldCommit()) {
         source = from.id();
         target = to.id();
-        via = way.route().via();
+        via = route.via();
         bytes = size;
         commit();
       }
@@ -103,12 +104,12 @@ final class Flight {
     @DataAmount
     long limitBytes;
 
-    static void emit(CoreDevice pressed, Pressure now) {
+    static void emit(DeviceContext pressed, Pressure now, long usedBytes, long limitBytes) {
       PressureChange event = new PressureChange();
       event.device = pressed.id();
       event.level = now.name();
-      event.usedBytes = pressed.allocator.usedBytes();
-      event.limitBytes = pressed.allocator.reservoir.limitBytes();
+      event.usedBytes = usedBytes;
+      event.limitBytes = limitBytes;
       event.commit();
     }
   }

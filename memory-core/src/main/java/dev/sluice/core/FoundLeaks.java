@@ -21,7 +21,7 @@ final class FoundLeaks {
 
   /** Adds a leak, and logs it later if its site is new or the total has doubled. */
   static synchronized void add(Allocator allocator, Leak leak, Executor later) {
-    allocator.leaks.incrementAndGet();
+    allocator.device.leaks.found.incrementAndGet();
     if (leak.site().isEmpty()) {
       Sites.startRun();
     }

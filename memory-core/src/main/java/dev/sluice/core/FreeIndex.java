@@ -40,7 +40,7 @@ final class FreeIndex {
   }
 
   /** Adds a new chunk, and returns the one free block that covers it. */
-  Block add(Backing backing) {
+  Block add(HeapChunk backing) {
     Block whole = nodes.take(backing, 0, backing.size);
     backing.lowest = whole;
     insert(whole);
@@ -48,7 +48,7 @@ final class FreeIndex {
   }
 
   /** Removes a chunk if it is all free, and returns whether it was. */
-  boolean removeIfEmpty(Backing backing) {
+  boolean removeIfEmpty(HeapChunk backing) {
     Block whole = requireNonNull(backing.lowest);
     if (whole.freeIn != this || whole.above != null) {
       return false;
@@ -188,7 +188,7 @@ final class FreeIndex {
   Block split(Block block, long size) {
     Block rest = nodes.take(block.backing, block.offset + size, block.size - size);
     block.size = size;
-    rest.requestedBytes = block.requestedBytes;
+    rest.setLastMark(block.lastMark());
     link(rest, block.above);
     link(block, rest);
     return rest;
@@ -226,7 +226,7 @@ final class FreeIndex {
     link(successor, old.above);
     if (old.below == null) {
       successor.below = null;
-      old.backing.lowest = successor;
+      old.home().lowest = successor;
     } else {
       link(old.below, successor);
     }
@@ -241,7 +241,7 @@ final class FreeIndex {
 
   private void absorb(Block lower, Block upper) {
     lower.size += upper.size;
-    lower.requestedBytes = Math.max(lower.requestedBytes, upper.requestedBytes);
+    lower.setLastMark(Math.max(lower.lastMark(), upper.lastMark()));
     link(lower, upper.above);
     nodes.giveBack(upper);
   }

@@ -24,7 +24,13 @@ import org.jspecify.annotations.Nullable;
  * ledger. A decommit first bars new claims, then waits for the old ones with no lock held, and only
  * then lets go of the granules that nothing else needs.
  */
-final class Growth {
+final class Growth implements Backing.Commitment {
+  /** A budget that the block counts against. */
+  interface Payer {
+    /** Brings its charge for the block up to date. */
+    void recharge(Allocator allocator, Block block, boolean mayRefuse);
+  }
+
   /** The ranges of one access. */
   final class Claim implements AutoCloseable {
     private final List<Region> sources;
@@ -48,7 +54,7 @@ final class Growth {
   }
 
   /** The scopes that the block counts against. */
-  final Set<Account> accounts = ConcurrentHashMap.newKeySet();
+  final Set<Payer> accounts = ConcurrentHashMap.newKeySet();
 
   private final Allocator allocator;
   private final Backing backing;
@@ -75,28 +81,37 @@ final class Growth {
   }
 
   /** Returns addresses with no memory behind them, or null if the driver has none to give. */
-  static @Nullable Backing reserve(CoreDevice device, long bytes) {
+  static @Nullable Backing reserve(Allocator allocator, long bytes) {
+    DeviceContext device = allocator.device;
     long size = alignUp(Math.max(bytes, 1), 2 * MIB);
     SparseChunk chunk = device.driver.reserveForCaller(size);
     if (chunk == null) {
       return null;
     }
     Backing backing = Backing.of(device, Backing.Origin.RESERVED, chunk, size);
-    backing.growth = new Growth(device.allocator, backing, chunk);
+    backing.growth = new Growth(allocator, backing, chunk);
     return backing;
   }
 
-  long liveBytes() {
+  /** Returns the committed parts of a held block, if it grows in place. */
+  static @Nullable Growth of(Block block) {
+    return (Growth) block.backing.growth;
+  }
+
+  @Override
+  public long liveBytes() {
     return liveBytes.get();
   }
 
-  long backedBytes() {
+  @Override
+  public long backedBytes() {
     synchronized (backed) {
       return backed.committedBytes();
     }
   }
 
-  synchronized boolean isCommitted(long from, long to) {
+  @Override
+  public synchronized boolean isCommitted(long from, long to) {
     return usable.covers(from, to);
   }
 
@@ -129,8 +144,8 @@ final class Growth {
       wanted = Run.bytesOf(usable.missingFor(range.from(), range.to()));
     }
     if (wanted > 0) {
-      allocator.ladder.attempt(wanted, Ladder.Reach.FULL, () -> commitOrRefuse(block, range));
-      Recorder.resized(allocator, block);
+      allocator.policy.attempt(wanted, Reach.FULL, () -> commitOrRefuse(block, range));
+      Recorder.resized(allocator.device, block);
     }
   }
 
@@ -166,11 +181,11 @@ final class Growth {
   }
 
   private void back(Run granules) {
-    allocator.chargeForeign(granules.bytes());
+    allocator.foreign.charge(granules.bytes());
     try {
       allocator.reservoir.commit(backed.chunk, granules);
     } catch (RuntimeException | Error e) {
-      allocator.refundForeign(granules.bytes());
+      allocator.foreign.refund(granules.bytes());
       throw e;
     }
     backed.add(granules);
@@ -194,7 +209,7 @@ final class Growth {
     allocator.cache.addLive(-bytes);
     recharge(block, -bytes);
     sweep(block, range);
-    Recorder.resized(allocator, block);
+    Recorder.resized(allocator.device, block);
   }
 
   /** Tries again to give back what a decommit could not. */
@@ -238,7 +253,7 @@ final class Growth {
   private void unback(Run granules) {
     if (backing.tryDecommit(granules)) {
       backed.remove(granules);
-      allocator.refundForeign(granules.bytes());
+      allocator.foreign.refund(granules.bytes());
       allocator.reservoir.driverReleases.incrementAndGet();
     } else {
       isStuck = true;

@@ -13,7 +13,7 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * The debug mode's marked bytes on both sides of a buffer. New and freed memory is poisoned with
  * ones, which is NaN in every float format that has one.
  */
-final class Guard {
+final class Guard implements Notes.Check {
   static final boolean IS_ON = Settings.isOn("sluice.debug");
 
   private static final int BYTES = 256;
@@ -27,8 +27,11 @@ final class Guard {
   private static final List<Overrun> FOUND = new ArrayList<>();
 
   private final Allocator allocator;
-  private final Block block;
-  private final long start;
+  final Block block;
+
+  /** Where the buffer starts in the block. */
+  final long start;
+
   private final long size;
   private final Throwable site = new Throwable();
   private final AtomicBoolean isReported = new AtomicBoolean();
@@ -40,8 +43,10 @@ final class Guard {
     this.size = size;
   }
 
-  /** Allocates a buffer of at least one byte between two guards, which count as live. */
-  static CoreBuffer allocate(Allocator allocator, long bytes, long alignment, Ladder.Reach reach) {
+  /**
+   * Allocates at least one byte between two guards, which count as live. The block has one owner.
+   */
+  static Guard allocate(Allocator allocator, long bytes, long alignment, Reach reach) {
     long start = Math.max(BYTES, Math.max(alignment, allocator.heap.baseAlignment));
     Block block = allocator.allocate(start + bytes + BYTES, alignment, reach);
     block.tryHold(Block.PIN, false);
@@ -52,17 +57,17 @@ final class Guard {
       Guard guard = new Guard(allocator, block, start, bytes);
       block.note().guard = guard;
       OPEN.add(guard);
+      return guard;
     } catch (RuntimeException | Error e) {
       allocator.drop(block, Block.OWNER);
       throw e;
     } finally {
       allocator.drop(block, Block.PIN);
     }
-    return allocator.handleOn(block, start, bytes);
   }
 
-  /** Checks a block that has lost its last holder, and poisons it if its memory is its own. */
-  void retire(boolean poisons) {
+  @Override
+  public void retire(boolean poisons) {
     OPEN.remove(this);
     try {
       check();

@@ -107,7 +107,7 @@ abstract sealed class Handle permits CoreBuffer {
   }
 
   private void admit(Access access, boolean holdsAnother) {
-    Spill spill = requireNonNull(block.spill());
+    Spill spill = requireNonNull(Spill.of(block));
     while (!spill.admit(access)) {
       unpin();
       hold(Block.OWNER, false);

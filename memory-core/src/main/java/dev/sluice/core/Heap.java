@@ -5,9 +5,7 @@ import static dev.sluice.internal.Sizes.alignUp;
 import static java.util.Objects.requireNonNull;
 
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
@@ -28,13 +26,13 @@ final class Heap {
   private static final int SLICE = 256;
 
   /** Committed granules that no block uses. */
-  record Idle(Block hole, Backing backing, CommitMap commits, CommitMap.Run run) {}
+  record Idle(Block hole, HeapChunk backing, CommitMap commits, CommitMap.Run run) {}
 
   /** A block as it was at one moment. */
-  record Entry(Block block, Backing backing, long offset, long size, boolean isFree) {
+  record Entry(Block block, HeapChunk backing, long offset, long size, boolean isFree) {
     static Entry of(Block block) {
       return new Entry(
-          block, block.backing, block.offset, block.size, block.freeIn == block.backing.index);
+          block, block.home(), block.offset, block.size, block.freeIn == block.home().index);
     }
   }
 
@@ -48,9 +46,7 @@ final class Heap {
   final long baseAlignment;
   private final Space small = new Space();
   private final Space large = new Space();
-  private final List<Backing> backings = new ArrayList<>();
-  private final Map<CoreQueue, Shelf> shelves = new HashMap<>();
-  private final Gauge pending;
+  private final List<HeapChunk> backings = new ArrayList<>();
 
   /** Written under the lock, and read without it. */
   private final AtomicLong usedBytes = new AtomicLong();
@@ -58,8 +54,7 @@ final class Heap {
   private long carvedBytes;
   private long recentPeakBytes;
 
-  Heap(long baseAlignment, Gauge pending) {
-    this.pending = pending;
+  Heap(long baseAlignment) {
     this.baseAlignment = baseAlignment;
   }
 
@@ -81,7 +76,7 @@ final class Heap {
     }
     long offset = alignment == baseAlignment ? hole.offset : alignedOffset(hole, alignment);
     long bytes = mostBlocks == 1 ? size : size * Math.min(mostBlocks, (hole.end() - offset) / size);
-    CommitMap commits = hole.backing.commits;
+    CommitMap commits = hole.home().commits;
     if (commits != null && !commits.covers(offset, offset + bytes)) {
       if (!commits.covers(offset, offset + size)) {
         return null;
@@ -115,15 +110,15 @@ final class Heap {
   synchronized @Nullable Block takeFrom(Entry hole, long size, long alignment) {
     Block block = hole.block;
     boolean fits =
-        block.freeIn == block.backing.index
-            && block.backing == hole.backing
+        block.backing == hole.backing
+            && block.freeIn == hole.backing.index
             && block.offset == hole.offset
             && block.size >= roomFor(size, alignment);
     return fits ? carve(block, alignedOffset(block, alignment), size) : null;
   }
 
   /** Adds a chunk, and returns its one hole. */
-  synchronized Entry add(Backing backing, Tier tier) {
+  synchronized Entry add(HeapChunk backing, Tier tier) {
     backing.tier = tier;
     backings.add(backing);
     Block whole;
@@ -133,6 +128,7 @@ final class Heap {
       backings.removeLast();
       throw noNode;
     }
+    backing.heap = this;
     backing.index = indexOf(tier);
     spaceOf(tier).bytes += backing.size;
     spaceOf(tier).mayHaveEmptyChunk = true;
@@ -142,7 +138,7 @@ final class Heap {
   /**
    * Adds a chunk and takes its first block in one step, so that no other thread gets there first.
    */
-  synchronized Block addAndTake(Backing backing, long size, long alignment) {
+  synchronized Block addAndTake(HeapChunk backing, long size, long alignment) {
     Block whole = add(backing, Tier.of(size)).block;
     return carve(whole, alignedOffset(whole, alignment), size);
   }
@@ -156,7 +152,7 @@ final class Heap {
   }
 
   private Block carve(Block hole, long offset, long size) {
-    Block block = indexOf(hole.backing.tier).carve(hole, offset, size);
+    Block block = indexOf(hole.home().tier).carve(hole, offset, size);
     addUsed(size);
     recentPeakBytes = Math.max(recentPeakBytes, usedBytes.getPlain());
     carvedBytes += size;
@@ -175,7 +171,7 @@ final class Heap {
 
   private void freeOne(Block block) {
     addUsed(-block.size);
-    Backing backing = block.backing;
+    HeapChunk backing = block.home();
     if (indexOf(backing.tier).free(block).size == backing.size) {
       spaceOf(backing.tier).mayHaveEmptyChunk = true;
     }
@@ -189,36 +185,6 @@ final class Heap {
       freeOne(block);
       block = next;
     }
-  }
-
-  /** Keeps a closed block for the queue that has its last use. It still counts as used. */
-  synchronized void shelve(Block block, CoreQueue queue, long mark) {
-    pending.add(block.size);
-    shelves.computeIfAbsent(queue, _ -> new Shelf()).put(block, mark);
-  }
-
-  synchronized @Nullable Block takeShelved(CoreQueue queue, long size) {
-    Shelf shelf = shelves.get(queue);
-    Block block = shelf == null ? null : shelf.take(size);
-    pending.add(block == null ? 0 : -size);
-    return block;
-  }
-
-  /** Frees the shelved blocks that waited for no later mark than this. */
-  synchronized void unshelve(CoreQueue queue, long mark) {
-    Shelf shelf = shelves.get(queue);
-    for (Block block; shelf != null && (block = shelf.takeDue(mark)) != null; ) {
-      pending.add(-block.size);
-      free(block);
-    }
-  }
-
-  synchronized void removeShelf(CoreQueue queue) {
-    shelves.remove(queue);
-  }
-
-  synchronized List<CoreQueue> queuesWithShelves() {
-    return List.copyOf(shelves.keySet());
   }
 
   /** Takes a live block out of its chunk, and frees the place that it leaves. */
@@ -252,12 +218,12 @@ final class Heap {
    *
    * @param mayOvershoot whether a chunk may go that is larger than what is wanted
    */
-  synchronized @Nullable Backing removeEmpty(Tier tier, long wantedBytes, boolean mayOvershoot) {
+  synchronized @Nullable HeapChunk removeEmpty(Tier tier, long wantedBytes, boolean mayOvershoot) {
     if (wantedBytes <= 0 || !spaceOf(tier).mayHaveEmptyChunk) {
       return null;
     }
     boolean isAnyLeft = false;
-    for (Backing backing : backings) {
+    for (HeapChunk backing : backings) {
       if (backing.tier == tier && requireNonNull(backing.lowest).size == backing.size) {
         boolean fits =
             backing.heldBytes() <= wantedBytes || (mayOvershoot && backing.commits == null);
@@ -292,7 +258,7 @@ final class Heap {
           hole -> {
             if (goesOn.getAsBoolean()) {
               wanted[0] -= removeIdle(hole, wanted[0], unit, taken);
-              CommitMap commits = hole.backing.commits;
+              CommitMap commits = hole.home().commits;
               if (commits == null || commits.committedWithin(hole.offset, hole.end()).isEmpty()) {
                 trimmed[0] += index.markTrimmed(hole) ? 1 : 0;
               }
@@ -304,7 +270,7 @@ final class Heap {
   }
 
   private static long removeIdle(Block hole, long wantedBytes, long unit, List<Idle> taken) {
-    CommitMap commits = hole.backing.commits;
+    CommitMap commits = hole.home().commits;
     if (commits == null) {
       return 0;
     }
@@ -314,7 +280,7 @@ final class Heap {
       long top = alignDown(run.to(), step);
       long bytes = alignUp(Math.min(wantedBytes - removed, top - alignUp(run.from(), step)), step);
       if (bytes > 0) {
-        taken.add(new Idle(hole, hole.backing, commits, new CommitMap.Run(top - bytes, top)));
+        taken.add(new Idle(hole, hole.home(), commits, new CommitMap.Run(top - bytes, top)));
         try {
           commits.remove(taken.getLast().run);
         } catch (OutOfMemoryError e) {
@@ -329,7 +295,9 @@ final class Heap {
 
   /** Has later trims look at a hole again. */
   synchronized void markUntrimmed(Block hole) {
-    indexOf(hole.backing.tier).markUntrimmed(hole);
+    if (hole.backing instanceof HeapChunk chunk) { // By now it may be live, and spilled to a file.
+      indexOf(chunk.tier).markUntrimmed(hole);
+    }
   }
 
   /** Does so for the holes above a block that start below an offset. */
@@ -352,14 +320,14 @@ final class Heap {
     return spaceOf(tier).bytes;
   }
 
-  private synchronized List<Backing> chunksOf(Tier tier) {
+  private synchronized List<HeapChunk> chunksOf(Tier tier) {
     return backings.stream().filter(backing -> backing.tier == tier).toList();
   }
 
   /** Returns the blocks of each of a tier's chunks, as {@link #walk} finds them. */
   List<List<Entry>> layout(Tier tier) {
     List<List<Entry>> chunks = new ArrayList<>();
-    for (Backing backing : chunksOf(tier)) {
+    for (HeapChunk backing : chunksOf(tier)) {
       List<Entry> entries = new ArrayList<>();
       walk(backing, entries::add);
       chunks.add(entries);
@@ -382,7 +350,7 @@ final class Heap {
    * Visits a chunk's blocks in address order, with no lock held. One that stays in place meanwhile
    * is visited once; others may be missed.
    */
-  private void walk(Backing backing, Consumer<Entry> visitor) {
+  private void walk(HeapChunk backing, Consumer<Entry> visitor) {
     List<Entry> slice = List.of();
     for (long at = 0; at < backing.size; ) {
       slice = sliceAfter(slice, backing, at);
@@ -396,7 +364,8 @@ final class Heap {
   }
 
   /** Goes on from the last block of a slice that is still in the chunk, at or below an offset. */
-  private synchronized List<Entry> sliceAfter(List<Entry> previous, Backing backing, long offset) {
+  private synchronized List<Entry> sliceAfter(
+      List<Entry> previous, HeapChunk backing, long offset) {
     Block block = backing.lowest;
     for (Entry entry : previous.reversed()) {
       if (entry.block.backing == backing && entry.block.offset <= offset && isLinked(entry.block)) {
@@ -412,7 +381,7 @@ final class Heap {
   }
 
   private static boolean isLinked(Block block) {
-    return block.below == null ? block.backing.lowest == block : block.below.above == block;
+    return block.below == null ? block.home().lowest == block : block.below.above == block;
   }
 
   /**
@@ -449,13 +418,13 @@ final class Heap {
   /** Returns the free block just below another, if there is one. */
   synchronized @Nullable Entry holeBelow(Block block) {
     Block below = block.below;
-    return below != null && below.freeIn == below.backing.index ? Entry.of(below) : null;
+    return below != null && below.freeIn == below.home().index ? Entry.of(below) : null;
   }
 
   /** Returns the free block just above another, if there is one. */
   synchronized @Nullable Entry holeAbove(Block block) {
     Block above = block.above;
-    return above != null && above.freeIn == above.backing.index ? Entry.of(above) : null;
+    return above != null && above.freeIn == above.home().index ? Entry.of(above) : null;
   }
 
   /** Returns the size of all blocks that were ever taken. */
@@ -490,7 +459,7 @@ final class Heap {
       index.visitLargest(
           baseAlignment,
           hole -> {
-            CommitMap commits = hole.backing.commits;
+            CommitMap commits = hole.home().commits;
             largest[0] =
                 Math.max(
                     largest[0],

@@ -12,6 +12,8 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.SequencedSet;
 import java.util.Set;
+import java.util.concurrent.Executor;
+import java.util.function.BiFunction;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -156,13 +158,13 @@ final class Holdings {
     children.forEach(child -> child.addBlocksTo(all));
   }
 
-  /** Returns a handle, which the caller must close, on each wanted block here and below. */
-  List<CoreBuffer> retainAll(Predicate<Block> isWanted) {
+  /** Retains each wanted block here and below, while the scope cannot let go of it. */
+  <T> List<T> retainAll(Predicate<Block> isWanted, BiFunction<Allocator, Block, T> retain) {
     synchronized (account.lock) {
       checkOpen();
       return blocksWithChildren().stream()
           .filter(isWanted)
-          .map(block -> CoreBuffer.whole(requireNonNull(Owners.of(block)).allocator, block))
+          .map(block -> retain.apply(requireNonNull(Owners.of(block)).allocator, block))
           .toList();
     }
   }
@@ -179,6 +181,14 @@ final class Holdings {
       }
     }
     return remnants;
+  }
+
+  /** Closes a tree of scopes that was dropped, and reports what it had as leaks. */
+  void reap(Executor later) {
+    for (Remnant remnant : close()) {
+      remnant.leaks().forEach(leak -> FoundLeaks.add(remnant.allocator, leak, later));
+      SafetyNet.reclaim(remnant.block, remnant::drop, later);
+    }
   }
 
   private void closeInto(List<Remnant> remnants) {

@@ -23,7 +23,7 @@ final class Jmx {
     // The first entry stays if registering fails, so that it is tried and logged once.
     if (IS_ON
         && !device.isPrivate
-        && !device.allocator.reservoir.isShut()
+        && !device.context.isClosed()
         && !REGISTERED.containsKey(device)
         && !MBeanServerFactory.findMBeanServer(null).isEmpty()) {
       REGISTERED.put(device, () -> {});

@@ -18,20 +18,10 @@ final class Ladder {
   /** How often a step is repeated when other threads take the memory that it has freed. */
   private static final int MOST_ROUNDS = 32;
 
-  enum Reach {
-    FULL,
-
-    /** No step beyond the flushing and giving back that precede any refusal. */
-    CHEAP,
-
-    /**
-     * For Sluice's own needs, when it has somewhere else to turn: no callback, no collection, no
-     * wait for pins.
-     */
-    QUIET
-  }
-
   private final Allocator allocator;
+  private final Compactor compactor;
+  private final Spiller spiller;
+  private final PressureWatch pressure;
 
   /** The device's count of leaks after the last climb whose collection found none. */
   private volatile long leaksAtVainCollection;
@@ -41,8 +31,11 @@ final class Ladder {
    */
   private final AtomicBoolean isFirstRefusal = new AtomicBoolean(true);
 
-  Ladder(Allocator allocator) {
+  Ladder(Allocator allocator, Compactor compactor, Spiller spiller, PressureWatch pressure) {
     this.allocator = allocator;
+    this.compactor = compactor;
+    this.spiller = spiller;
+    this.pressure = pressure;
   }
 
   void noteNewLimit() {
@@ -51,7 +44,7 @@ final class Ladder {
 
   /** One leak long ago must not put a full collection before every spill from then on. */
   private boolean isCollectionPromising() {
-    long leaks = allocator.leaks.get();
+    long leaks = allocator.device.leaks.found.get();
     return leaks > leaksAtVainCollection || (leaks > 0 && SafetyNet.isCollectionDue());
   }
 
@@ -61,18 +54,6 @@ final class Ladder {
       return Optional.of(allocation.get());
     } catch (OutOfPoolMemoryException refusal) {
       return Optional.empty();
-    }
-  }
-
-  /** Makes an attempt, and climbs if the limit or the driver refuses it. */
-  <T> T attempt(long bytes, Reach reach, Supplier<T> attempt) {
-    try {
-      return attempt.get();
-    } catch (OutOfPoolMemoryException refusal) {
-      if (refusal.diagnosis().isPresent()) {
-        throw refusal; // A scope's limit, which no step raises.
-      }
-      return climb(bytes, reach, refusal, attempt);
     }
   }
 
@@ -119,7 +100,7 @@ final class Ladder {
       this.bytes = bytes;
       this.refusal = refusal;
       this.attempt = attempt;
-      this.budget = allocator.compactor.ownBudget();
+      this.budget = compactor.ownBudget();
     }
 
     void run(Reach reach) {
@@ -140,7 +121,7 @@ final class Ladder {
       if (collectsEarly) {
         step(this::collect);
       }
-      if (!allocator.spiller.candidates.isEmpty()) {
+      if (!spiller.candidates.isEmpty()) {
         step(this::compactToSpareSpills);
       }
       // Other threads may bring blocks back as fast as they go, or hold them still for a moment.
@@ -207,17 +188,17 @@ final class Ladder {
     }
 
     private void askReclaimers() {
-      allocator.pressure.noteRefusal();
-      if (allocator.pressure.askReclaimers(Math.max(bytes, shortfall()))) {
+      pressure.noteRefusal();
+      if (pressure.askReclaimers(Math.max(bytes, shortfall()))) {
         tried.add("reclaimers");
       }
       allocator.settle();
     }
 
     private void compactToSpareSpills() {
-      if (shortfall() <= 0 && allocator.compactor.isWorthwhile()) {
+      if (shortfall() <= 0 && compactor.isWorthwhile()) {
         tried.add("compaction");
-        allocator.compactor.compact(budget);
+        compactor.compact(budget);
       }
     }
 
@@ -225,13 +206,12 @@ final class Ladder {
       if (shortfall() <= 0) {
         tried.add("compaction");
         // What a driver refuses can change while the blocks stay as they are.
-        allocator.compactor.defragment(
-            budget, refusal instanceof Reservoir.OverLimit, this::succeeds);
+        compactor.defragment(budget, refusal instanceof Reservoir.OverLimit, this::succeeds);
       }
     }
 
     private void spill(boolean waitsForPins) {
-      allocator.spiller.evictUntil(
+      spiller.evictUntil(
           spilled -> {
             spilledSinceCompaction += spilled;
             if (spilled > 0) {
@@ -242,7 +222,7 @@ final class Ladder {
             if (!succeeds()
                 && spilledSinceCompaction >= bytes
                 && shortfall() <= -bytes
-                && allocator.compactor.isWorthwhile()) {
+                && compactor.isWorthwhile()) {
               spilledSinceCompaction = 0;
               compactToSpareSpills();
               return succeeds();
@@ -254,7 +234,7 @@ final class Ladder {
 
     private void collect() {
       for (int round = 0; round < MOST_ROUNDS && SafetyNet.watchesAny(); round++) {
-        long leaks = allocator.leaks.get();
+        long leaks = allocator.device.leaks.found.get();
         if (round > 0 || leaks > leaksAtVainCollection || isFirstRefusal.getAndSet(false)) {
           SafetyNet.collect();
         } else if (!SafetyNet.collectIfDue() && !SafetyNet.isCollectionIgnored()) {
@@ -265,7 +245,7 @@ final class Ladder {
             SafetyNet.isCollectionIgnored()
                 ? "garbage collection, which cannot find buffers dropped without close, because -XX:+DisableExplicitGC or the collector ignores System.gc()"
                 : "garbage collection");
-        if (allocator.leaks.get() == leaks) {
+        if (allocator.device.leaks.found.get() == leaks) {
           if (round == 0) {
             leaksAtVainCollection = leaks;
           }

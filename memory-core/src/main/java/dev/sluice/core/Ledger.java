@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  * failed stays until its failure is reported or its bytes are overwritten. Guarded by the lock of
  * {@link Ordering}.
  */
-final class Ledger {
+final class Ledger implements Block.History {
   /** An immutable list, so that the two halves of a split range can share it. */
   private record Readers(Operation first, @Nullable Readers rest) {}
 
@@ -45,6 +45,10 @@ final class Ledger {
     this.block = block;
   }
 
+  static @Nullable Ledger of(Block block) {
+    return (Ledger) block.ledger();
+  }
+
   boolean isBusy() {
     return !unfinished.isEmpty();
   }
@@ -64,14 +68,14 @@ final class Ledger {
   }
 
   /** Returns the point on a caller's queue that is after all unfinished work, if there is one. */
-  CoreQueue.@Nullable Mark lastOnOneQueue() {
-    CoreQueue.Mark last = null;
+  QueueTimeline.@Nullable Mark lastOnOneQueue() {
+    QueueTimeline.Mark last = null;
     for (Map.Entry<Operation, Boolean> entry : unfinished.entrySet()) {
       if (entry.getValue()) {
         continue;
       }
-      if (!(entry.getKey() instanceof CoreQueue.Mark mark)
-          || (last != null && last.owner != mark.owner)) {
+      if (!(entry.getKey() instanceof QueueTimeline.Mark mark)
+          || (last != null && last.timeline != mark.timeline)) {
         return null;
       }
       last = last == null || mark.number > last.number ? mark : last;

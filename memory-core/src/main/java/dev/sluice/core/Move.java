@@ -73,7 +73,7 @@ final class Move {
     }
     // These come last, since a release can fail.
     if (holder != null) {
-      holder.backing.device.allocator.drop(holder, Block.PIN);
+      Allocators.of(holder.backing.device.owner).drop(holder, Block.PIN);
     }
     if (isMoving && !keepsPin) {
       home.drop(block, Block.PIN);

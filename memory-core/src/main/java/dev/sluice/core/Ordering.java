@@ -56,7 +56,7 @@ final class Ordering {
     Failures.rethrow(Operation.failureOfReading(conflicts.inputs));
     synchronized (LOCK) {
       for (Use use : uses) {
-        Ledger ledger = use.block.ledger();
+        Ledger ledger = Ledger.of(use.block);
         if (ledger != null) {
           if (use.mode == Mode.OVERWRITE) {
             ledger.overwrite(use.from, use.to);
@@ -72,7 +72,7 @@ final class Ordering {
     Set<Operation> all = new HashSet<>();
     synchronized (LOCK) {
       for (Use use : uses) {
-        Ledger ledger = use.block.ledger();
+        Ledger ledger = Ledger.of(use.block);
         if (ledger != null && use.mode != Mode.OVERWRITE) {
           ledger.addWriters(use.from, use.to, inputs);
         }
@@ -92,7 +92,7 @@ final class Ordering {
     Set<Operation> all = new HashSet<>(fences);
     synchronized (LOCK) {
       for (Use use : uses) {
-        Ledger ledger = use.block.ledger();
+        Ledger ledger = Ledger.of(use.block);
         if (use.mode != Mode.READ && ledger != null && ledger.previousTenant != null) {
           all.add(ledger.previousTenant);
         }
@@ -115,13 +115,13 @@ final class Ordering {
     synchronized (LOCK) {
       if (earlier.ledgers != null) {
         enter(earlier, new Use(block, 0, bytes, Mode.READ), Set.of());
-        requireNonNull(block.ledger()).previousTenant = earlier;
+        requireNonNull(Ledger.of(block)).previousTenant = earlier;
       }
     }
   }
 
   private static void enter(Operation operation, Use use, Set<Operation> waitedFor) {
-    Ledger known = use.block.ledger();
+    Ledger known = Ledger.of(use.block);
     Ledger ledger = known != null ? known : new Ledger(use.block);
     if (!ledger.isUnfinished(operation)) {
       // First, so that the operation leaves this ledger whatever fails below.
@@ -155,7 +155,7 @@ final class Ordering {
         Ledger ledger = ledgers.removeLast();
         ledger.end(operation, hasFailed);
         Block block = ledger.block;
-        if (block.ledger() != ledger) {
+        if (Ledger.of(block) != ledger) {
           continue; // The block went on in queue order.
         }
         if (!ledger.isBusy() && ledger.whenIdle != null) {
@@ -181,7 +181,7 @@ final class Ordering {
     if (block.hasLedger()) {
       List<Operation> unfinished;
       synchronized (LOCK) {
-        Ledger ledger = block.ledger();
+        Ledger ledger = Ledger.of(block);
         unfinished = ledger == null ? List.of() : ledger.unfinished();
       }
       unfinished.forEach(Operation::awaitEnd);
@@ -199,7 +199,7 @@ final class Ordering {
       return false;
     }
     synchronized (LOCK) {
-      Ledger ledger = block.ledger();
+      Ledger ledger = Ledger.of(block);
       if (ledger == null || !ledger.isBusy()) {
         block.setLedger(null);
         return false;

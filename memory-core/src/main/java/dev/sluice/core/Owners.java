@@ -15,14 +15,14 @@ import org.jspecify.annotations.Nullable;
  * <p>Most scoped blocks have one handle in one scope. Those of a scope and a device all share one
  * instance, and have a copy of their own only for as long as they differ.
  */
-final class Owners {
+final class Owners implements Notes.Ownership {
   /** A scope's handles, and what the block goes back to if one of them is the last. */
   private record Stake(int handles, Owners sole) {}
 
   final Allocator allocator;
 
   /** The notes of a block that has nothing else to note. */
-  final Notes bareNotes = new Notes(this, true);
+  private final Notes bareNotes = new Notes(this, true);
 
   private final boolean isShared;
 
@@ -47,12 +47,22 @@ final class Owners {
   }
 
   static @Nullable Owners of(Block block) {
-    Notes notes = block.notes();
-    return notes == null ? null : notes.owners;
+    return (Owners) block.owners();
   }
 
-  String name() {
+  @Override
+  public String name() {
     return name;
+  }
+
+  @Override
+  public Notes bareNotes() {
+    return bareNotes;
+  }
+
+  @Override
+  public void addSpilled(long bytes) {
+    withChildren.forEach((account, _) -> account.spilledBytes.addAndGet(bytes));
   }
 
   /** Returns how many handles on any block a scope owns. */
@@ -75,21 +85,9 @@ final class Owners {
     }
   }
 
-  /** Sets how many bytes of a block the scopes that own it count as spilled. */
-  static void countSpilled(Spill spill, long bytes) {
-    synchronized (spill.block) {
-      Owners owners = of(spill.block);
-      long change = bytes - spill.bytesInScopes;
-      if (owners != null) {
-        owners.withChildren.forEach((account, _) -> account.spilledBytes.addAndGet(change));
-      }
-      spill.bytesInScopes = bytes;
-    }
-  }
-
   /** Counts a spilled block in or out of a scope and its parents, up to one that still has it. */
   private static void countSpilled(Account account, Block block, int sign) {
-    Spill spill = block.spill();
+    Spill spill = Spill.of(block);
     for (Account above = account;
         spill != null && above != null && !include(above, block);
         above = above.parent) {

@@ -11,7 +11,13 @@ import org.jspecify.annotations.Nullable;
  *
  * @param block null in a staging slot
  */
-record Place(Backing backing, long offset, @Nullable Block block) {
+record Place(Backing backing, long offset, @Nullable Tenant block) {
+  /** The block that some bytes belong to. */
+  interface Tenant {
+    /** Widens some of its pages until they split no leased block, or returns null if it cannot. */
+    CommitMap.@Nullable Run widenOverLeases(CommitMap.Run pages, long page);
+  }
+
   Place plus(long bytes) {
     return new Place(backing, offset + bytes, block);
   }

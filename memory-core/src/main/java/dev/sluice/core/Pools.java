@@ -111,7 +111,7 @@ final class Pools {
       }
       List<Device> opened = new ArrayList<>();
       for (Driver driver : backend.open()) {
-        opened.add(new CoreDevice(pool, pool.id() + ":" + opened.size(), driver));
+        opened.add(new CoreDevice(pool, pool.id() + ":" + opened.size(), driver, false));
       }
       if (opened.isEmpty()) {
         throw new PoolUnavailableException(

@@ -45,6 +45,8 @@ final class PressureWatch {
   private static final ScopedValue<Boolean> RECLAIMING = ScopedValue.newInstance();
 
   private final Allocator allocator;
+  private final Compactor compactor;
+  private final Runnable publish;
   private final LongUnaryOperator threshold = Settings.amount("sluice.pressure.threshold", "85%");
   private final LongUnaryOperator mostStranded =
       Settings.amount("sluice.fragmentation.threshold", "30%");
@@ -68,8 +70,10 @@ final class PressureWatch {
   private long leaksAtLastCollection = -1;
   private long carvedAtLastCollection;
 
-  PressureWatch(Allocator allocator) {
+  PressureWatch(Allocator allocator, Compactor compactor, Runnable publish) {
     this.allocator = allocator;
+    this.compactor = compactor;
+    this.publish = publish;
   }
 
   long thresholdBytes() {
@@ -126,11 +130,11 @@ final class PressureWatch {
   /**
    * Stops the ticks of some devices until each grows again, and then runs an action between ticks.
    */
-  static void sleep(List<CoreDevice> devices, Runnable afterwards) {
+  static void sleep(List<Allocator> devices, Runnable afterwards) {
     CLOCK.execute(
         () -> {
-          for (CoreDevice device : devices) {
-            PressureWatch watch = device.allocator.pressure;
+          for (Allocator device : devices) {
+            PressureWatch watch = Reclamation.of(device).pressure;
             Future<?> tick = watch.nextTick;
             if (tick != null && tick.cancel(false)) {
               watch.isScheduled.set(false);
@@ -142,7 +146,7 @@ final class PressureWatch {
 
   private void onTick() {
     try {
-      guarded("registering the MXBean", () -> Jmx.register(allocator.device));
+      guarded("registering the MXBean", publish);
       guarded("housekeeping", this::keepHouse);
     } finally {
       isScheduled.set(false);
@@ -202,13 +206,13 @@ final class PressureWatch {
     if (reserved - recentPeak > mostStranded.applyAsLong(reserved)
         && used != usedAtLastCompaction) {
       usedAtLastCompaction = used;
-      allocator.compactor.compact(allocator.compactor.ownBudget());
+      compactor.compact(compactor.ownBudget());
     }
   }
 
   private void collectEarly() {
     long limit = allocator.reservoir.limitBytes();
-    long leaks = allocator.leaks.get();
+    long leaks = allocator.device.leaks.found.get();
     long carved = allocator.heap.carvedBytes();
     boolean hasChanged = leaks != leaksAtLastCollection || carved != carvedAtLastCollection;
     if (leaks > 0
@@ -220,7 +224,7 @@ final class PressureWatch {
         askReclaimers(excess);
       }
       SafetyNet.collectIfDue();
-      leaksAtLastCollection = allocator.leaks.get();
+      leaksAtLastCollection = allocator.device.leaks.found.get();
       carvedAtLastCollection = carved;
     }
   }
@@ -229,7 +233,8 @@ final class PressureWatch {
     if (now != level) {
       level = now;
       if (Flight.isOn()) {
-        Flight.PressureChange.emit(allocator.device, now);
+        Flight.PressureChange.emit(
+            allocator.device, now, allocator.usedBytes(), allocator.reservoir.limitBytes());
       }
       listeners.forEach(listener -> guarded("a pressure listener", () -> listener.accept(now)));
     }

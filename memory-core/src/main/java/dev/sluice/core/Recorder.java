@@ -11,6 +11,13 @@ import org.jspecify.annotations.Nullable;
  * While nothing is recorded, the JIT compiles the calls away.
  */
 final class Recorder {
+  /** Read under the recording's lock, so that a device's last record has its last levels. */
+  interface Levels {
+    long reservedBytes();
+
+    long limitBytes();
+  }
+
   private static final int DEVICE = 1;
   private static final int ALLOCATE = 2;
   private static final int FREE = 3;
@@ -30,23 +37,23 @@ final class Recorder {
 
   private Recorder() {}
 
-  static void allocated(Allocator allocator, Block block) {
+  static void allocated(DeviceContext device, Block block) {
     if (FILE != null && block.size > 0) {
       Notes notes = block.note();
       synchronized (FILE) {
         FILE.awaitRoom();
-        allocate(FILE, allocator, block, notes);
+        allocate(FILE, device, block, notes);
       }
     }
   }
 
-  private static void allocate(RecordingFile file, Allocator allocator, Block block, Notes notes) {
+  private static void allocate(RecordingFile file, DeviceContext device, Block block, Notes notes) {
     long bytes = block.liveBytes();
     notes.serial = 0;
     if (bytes > 0) {
-      int device = numberOf(file, allocator.device);
+      int number = numberOf(file, device);
       file.begin(ALLOCATE)
-          .number(device)
+          .number(number)
           .number(bytes)
           .number(block.backing.serial)
           .number(block.offset);
@@ -64,13 +71,13 @@ final class Recorder {
   }
 
   /** Records a buffer that grows in place as a new allocation of its committed bytes. */
-  static void resized(Allocator allocator, Block block) {
+  static void resized(DeviceContext device, Block block) {
     if (FILE != null) {
       Notes notes = block.note();
       synchronized (FILE) {
         FILE.awaitRoom();
         beginAbout(FILE, FREE, notes);
-        allocate(FILE, allocator, block, notes);
+        allocate(FILE, device, block, notes);
         label(FILE, block);
       }
     }
@@ -112,21 +119,21 @@ final class Recorder {
     }
   }
 
-  static void reserved(CoreDevice device) {
+  static void reserved(DeviceContext device, Levels levels) {
     if (FILE != null) {
-      Reservoir reservoir = device.allocator.reservoir;
       synchronized (FILE) {
         FILE.awaitRoom();
         int number = numberOf(FILE, device);
         FILE.begin(RESERVED)
             .number(number)
-            .number(reservoir.reserved.get())
-            .number(reservoir.limitBytes());
+            .number(levels.reservedBytes())
+            .number(levels.limitBytes());
       }
     }
   }
 
-  static void copied(CoreDevice from, CoreDevice to, Route.Kind kind, long bytes, long nanos) {
+  static void copied(
+      DeviceContext from, DeviceContext to, Route.Kind kind, long bytes, long nanos) {
     if (FILE != null) {
       synchronized (FILE) {
         FILE.awaitRoom();
@@ -142,7 +149,7 @@ final class Recorder {
     }
   }
 
-  static void refused(CoreDevice device, long bytes) {
+  static void refused(DeviceContext device, long bytes) {
     if (FILE != null) {
       synchronized (FILE) {
         FILE.awaitRoom();
@@ -168,7 +175,7 @@ final class Recorder {
     return true;
   }
 
-  private static int numberOf(RecordingFile file, CoreDevice device) {
+  private static int numberOf(RecordingFile file, DeviceContext device) {
     Integer number = DEVICES.get(device.id());
     if (number == null) {
       number = DEVICES.size();

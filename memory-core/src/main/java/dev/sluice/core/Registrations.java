@@ -194,12 +194,7 @@ final class Registrations {
 
   /** Widens some pages until they split no leased block, or returns null if it cannot. */
   private static @Nullable Run withLeases(Place host, Run pages) {
-    Block block = requireNonNull(host.block());
-    Backing backing = host.backing();
-    if (backing.origin != Backing.Origin.POOLED) {
-      return block.isLeased() ? null : pages;
-    }
-    return backing.device.allocator.heap.widenOverLeases(Spill.occupant(block), pages, PAGE);
+    return requireNonNull(host.block()).widenOverLeases(pages, PAGE);
   }
 
   private boolean makeRoom(long bytes) {
@@ -279,15 +274,19 @@ final class Registrations {
     captures--;
   }
 
-  /** Sees to it that no edge of a registration lies in a range of a block that is now leased. */
-  static void clearEdges(Block block, long offset, long bytes) {
-    MemorySegment memory = block.backing.memory;
+  /**
+   * Sees to it that no edge of a registration lies in a range of a chunk that is now leased.
+   *
+   * @param mayHaveNeighbours whether other blocks may share the range's pages
+   */
+  static void clearEdges(Backing backing, long offset, long bytes, boolean mayHaveNeighbours) {
+    MemorySegment memory = backing.memory;
     if (!ALL.isEmpty() && memory != null && bytes > 0) {
-      long from = memory.address() + block.offset + offset;
+      long from = memory.address() + offset;
       Run leased = new Run(from, from + bytes);
       for (Registrations registrations : ALL.values()) {
-        if (registrations.wouldRegister(block.backing) && registrations.splits(leased)) {
-          registrations.clear(leased, block.isPooled());
+        if (registrations.wouldRegister(backing) && registrations.splits(leased)) {
+          registrations.clear(leased, mayHaveNeighbours);
         }
       }
     }

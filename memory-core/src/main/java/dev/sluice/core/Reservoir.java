@@ -1,8 +1,6 @@
 package dev.sluice.core;
 
-import static dev.sluice.internal.Sizes.GIB;
 import static dev.sluice.internal.Sizes.KIB;
-import static dev.sluice.internal.Sizes.MIB;
 import static dev.sluice.internal.Sizes.alignDown;
 import static dev.sluice.internal.Sizes.alignUp;
 
@@ -16,7 +14,6 @@ import dev.sluice.spi.SparseChunk;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.function.LongUnaryOperator;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -28,7 +25,7 @@ import org.jspecify.annotations.Nullable;
  * another is taken. Driver calls happen under this object's monitor, which only an allocation that
  * must grow needs, and never under the heap's.
  */
-final class Reservoir {
+final class Reservoir implements Recorder.Levels {
   /** A refusal that is not the driver's. A full device meets many, so it has no stack trace. */
   static final class OverLimit extends OutOfPoolMemoryException {
     private static final long serialVersionUID = 1;
@@ -43,37 +40,30 @@ final class Reservoir {
     }
   }
 
-  /** A huge page, and the unit in which GPU drivers hand out memory. */
-  private static final long STEP = 2 * MIB;
-
+  private static final long STEP = ChunkSizing.STEP;
   private static final long ALL = Long.MAX_VALUE;
   private static final long LEAST_GRANULE = 4 * KIB;
-  private static final long LARGEST_RANGE = 1024 * GIB;
-  private static final long MOST_SPARE_BYTES = 256 * MIB;
 
-  private final CoreDevice device;
+  private final DeviceContext device;
   private final Driver driver;
   private final DeviceInfo info;
   private final Heap heap;
-  private final PressureWatch pressure;
+  private final ChunkSizing sizing;
+  private final Runnable onGrowth;
 
-  // Guarded by the monitor.
-  private long peakUsedBytes;
-  private long tradedBytes;
-
-  /** What the release under way has given back so far. */
+  /** What the release under way has given back so far. Guarded by the monitor. */
   private long releasedBytes;
 
   // Written under the monitor; read without it, so that statistics never wait for a driver.
   private volatile long limitBytes;
-  private volatile boolean isShut;
 
   final Gauge reserved = new Gauge();
   final AtomicLong driverAllocations = new AtomicLong();
   final AtomicLong driverReleases = new AtomicLong();
 
-  Reservoir(CoreDevice device, Heap heap, PressureWatch pressure) {
-    this.pressure = pressure;
+  Reservoir(DeviceContext device, Heap heap, ChunkSizing sizing, Runnable onGrowth) {
+    this.sizing = sizing;
+    this.onGrowth = onGrowth;
     this.device = device;
     this.driver = device.driver;
     this.info = device.info;
@@ -95,12 +85,12 @@ final class Reservoir {
     Tier tier = Tier.of(size);
     Block block = heap.take(tier, size, alignment, false);
     if (block == null) {
-      checkNotShut();
+      device.checkOpen();
       long room = heap.roomFor(size, alignment);
       releaseEmptyChunks(tier, ALL, true);
       makeRoom(size); // Or a full device would map and unmap a range at each attempt.
-      Backing range = reserveRange(room);
-      Backing fresh = range != null ? range : allocateChunk(tier, room);
+      HeapChunk range = reserveRange(room);
+      HeapChunk fresh = range != null ? range : allocateChunk(tier, room);
       try {
         block = heap.addAndTake(fresh, size, alignment);
       } catch (OutOfMemoryError e) {
@@ -130,7 +120,7 @@ final class Reservoir {
 
   /** Adds a chunk of just this size, and returns its one hole. */
   synchronized Heap.Entry addTightChunk(long bytes, Tier tier) {
-    Backing fresh = allocateExactly(bytes);
+    HeapChunk fresh = allocateExactly(bytes);
     try {
       return heap.add(fresh, tier);
     } catch (OutOfMemoryError e) {
@@ -139,7 +129,7 @@ final class Reservoir {
     }
   }
 
-  private void discardUnlessAdded(Backing fresh) {
+  private void discardUnlessAdded(HeapChunk fresh) {
     if (fresh.index == null) {
       refund(fresh.heldBytes());
       fresh.release();
@@ -148,7 +138,7 @@ final class Reservoir {
 
   /** Puts memory behind a block that was just taken, or frees the block and throws. */
   synchronized void commitOrFree(Block block) {
-    CommitMap commits = block.backing.commits;
+    CommitMap commits = block.home().commits;
     if (commits == null) {
       return;
     }
@@ -163,14 +153,11 @@ final class Reservoir {
     }
   }
 
-  /** Commits up to the next step, so that small blocks share a call and a huge page. */
   private boolean tryCommitAhead(CommitMap commits, Block block) {
-    long step = block.end() < STEP / 2 ? STEP / 8 : STEP;
-    // A call to a GPU's driver is dear, so there the steps grow with the pool.
-    long spare = info.cpuAddressable() ? 0 : Math.min(block.end() / 24, MOST_SPARE_BYTES);
-    long end = Math.min(block.backing.size, alignUp(block.end() + spare, step));
+    long end = sizing.commitEnd(block);
     List<CommitMap.Run> ahead = heap.missingFor(commits, block.offset, end);
-    tradeIdleFor(CommitMap.Run.bytesOf(ahead), wanted -> decommit(wanted, STEP));
+    sizing.tradeIdleFor(
+        CommitMap.Run.bytesOf(ahead), reserved.get(), wanted -> decommit(wanted, STEP));
     if (CommitMap.Run.bytesOf(ahead) > headroom()) {
       return false;
     }
@@ -183,23 +170,6 @@ final class Reservoir {
       return false;
     } finally {
       heap.markUntrimmedAbove(block, end);
-    }
-  }
-
-  /**
-   * When the pool would grow a tenth past the most that was ever in use, gives back idle memory
-   * that cannot serve the request in exchange. It costs page faults or a driver call if it is
-   * needed again, so the total traded is held to a small share of the bytes allocated; past that,
-   * the pool grows and the trading stops.
-   */
-  private void tradeIdleFor(long newBytes, LongUnaryOperator giveBack) {
-    peakUsedBytes = Math.max(peakUsedBytes, heap.usedBytes());
-    long excess =
-        reserved.get() + newBytes - (peakUsedBytes + Math.max(peakUsedBytes / 10, 4 * STEP));
-    long allowance = peakUsedBytes + heap.carvedBytes() / 128 - tradedBytes;
-    long wanted = Math.min(newBytes, excess);
-    if (wanted > 0 && wanted <= allowance) {
-      tradedBytes += giveBack.applyAsLong(wanted);
     }
   }
 
@@ -237,14 +207,13 @@ final class Reservoir {
     return chunk;
   }
 
-  /** Addresses cost nothing, and a range far larger than the device cannot fragment for good. */
-  private @Nullable Backing reserveRange(long room) {
+  private @Nullable HeapChunk reserveRange(long room) {
     long least = alignUp(room, STEP);
-    long bytes = Math.max(least, alignUp(4 * Math.min(info.totalBytes(), LARGEST_RANGE / 4), STEP));
+    long bytes = Math.max(least, sizing.rangeBytes());
     while (true) {
       SparseChunk chunk = driver.reserve(bytes);
       if (chunk != null) {
-        return Backing.sparse(device, chunk, bytes);
+        return HeapChunk.sparse(device, chunk, bytes);
       }
       if (bytes == least) {
         return null;
@@ -253,12 +222,10 @@ final class Reservoir {
     }
   }
 
-  private Backing allocateChunk(Tier tier, long room) {
-    long wanted = alignUp(chunkBytesFor(tier, room), STEP);
-    if (reserved.get() + wanted > pressure.thresholdBytes()) {
-      wanted = Math.max(room, STEP); // Near the limit, room to spare is room that others lack.
-    }
-    tradeIdleFor(wanted, bytes -> releaseEmptyChunks(tier.other(), bytes, true));
+  private HeapChunk allocateChunk(Tier tier, long room) {
+    long wanted = sizing.chunkBytes(tier, room, reserved.get());
+    sizing.tradeIdleFor(
+        wanted, reserved.get(), bytes -> releaseEmptyChunks(tier.other(), bytes, true));
     makeRoom(room);
     long allowed = alignDown(Math.min(headroom(), info.maxAllocationBytes()), info.alignment());
     long bytes = Math.max(room, Math.min(wanted, allowed));
@@ -270,22 +237,10 @@ final class Reservoir {
     }
   }
 
-  /**
-   * Blocks share a chunk that grows with the pool, which keeps driver calls few. A large one gets
-   * an eighth to spare, since the next batch or sequence is often a little longer.
-   */
-  private long chunkBytesFor(Tier tier, long room) {
-    long shared =
-        tier == Tier.SMALL
-            ? Math.clamp(heap.bytesOf(tier) / 8, STEP, MOST_SPARE_BYTES)
-            : Math.clamp(heap.bytesOf(tier) / 24, 4 * STEP, MOST_SPARE_BYTES);
-    return Math.max(shared, room + Math.min(room / 8, MOST_SPARE_BYTES));
-  }
-
-  private Backing allocateExactly(long bytes) {
+  private HeapChunk allocateExactly(long bytes) {
     makeRoom(bytes);
     Chunk chunk = fromDriver(bytes, () -> driver.allocate(bytes));
-    Backing backing = Backing.of(device, Backing.Origin.POOLED, chunk, bytes);
+    HeapChunk backing = HeapChunk.dense(device, chunk, bytes);
     count(bytes);
     return backing;
   }
@@ -314,37 +269,22 @@ final class Reservoir {
   void refund(long bytes) {
     if (bytes > 0) {
       reserved.add(-bytes);
-      Recorder.reserved(device);
+      Recorder.reserved(device, this);
     }
   }
 
   private void count(long bytes) {
     reserved.add(bytes);
-    Recorder.reserved(device);
-    pressure.wake();
+    Recorder.reserved(device, this);
+    onGrowth.run();
   }
 
   private long headroom() {
     return limitBytes - reserved.get();
   }
 
-  /** Refuses all growth from now on. */
-  void shut() {
-    isShut = true;
-  }
-
-  boolean isShut() {
-    return isShut;
-  }
-
-  void checkNotShut() {
-    if (isShut) {
-      throw new IllegalStateException(device.id() + " is closed");
-    }
-  }
-
   private void makeRoom(long bytes) {
-    checkNotShut();
+    device.checkOpen();
     if (bytes > headroom()) {
       release(bytes - headroom(), true);
     }
@@ -417,7 +357,7 @@ final class Reservoir {
   private long releaseEmptyChunks(Tier tier, long wantedBytes, boolean mayOvershoot) {
     return giveBack(
         () -> {
-          for (Backing backing;
+          for (HeapChunk backing;
               (backing = heap.removeEmpty(tier, wantedBytes - releasedBytes, mayOvershoot))
                   != null; ) {
             releasedBytes += backing.heldBytes();
@@ -451,7 +391,13 @@ final class Reservoir {
     }
   }
 
-  long limitBytes() {
+  @Override
+  public long reservedBytes() {
+    return reserved.get();
+  }
+
+  @Override
+  public long limitBytes() {
     return limitBytes;
   }
 }

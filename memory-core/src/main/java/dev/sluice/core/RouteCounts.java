@@ -27,19 +27,13 @@ final class RouteCounts {
     }
   }
 
-  private final CoreDevice source;
-
   /** The key is no record, whose generated {@code equals} would softly hold the class loader. */
   private final Map<Map.Entry<String, Route.Kind>, Sums> all = new ConcurrentHashMap<>();
 
   /** A racy cache of final fields, which saves a run of small copies the lookup. */
   private @Nullable Sums last;
 
-  RouteCounts(CoreDevice source) {
-    this.source = source;
-  }
-
-  void count(CoreDevice target, Route.Kind kind, long bytes, long nanos) {
+  void count(DeviceContext target, Route.Kind kind, long bytes, long nanos) {
     Sums sums = last;
     if (sums == null || sums.kind != kind || !sums.target.equals(target.id())) {
       sums = all.computeIfAbsent(Map.entry(target.id(), kind), key -> new Sums(key.getKey(), kind));
@@ -50,7 +44,6 @@ final class RouteCounts {
     if (nanos > 0) {
       sums.nanos.add(nanos);
     }
-    Recorder.copied(source, target, kind, bytes, nanos);
   }
 
   /** Drops the counts of copies to a device that has closed. */

@@ -67,18 +67,6 @@ final class SafetyNet {
         : new Watch.Listed(holder, allocator, block, bytes, site);
   }
 
-  /** Watches the root of a tree of scopes. */
-  static OwnerWatch watchScope(Object root, Holdings holdings) {
-    return OwnerWatch.start(
-        root,
-        later -> {
-          for (Holdings.Remnant remnant : holdings.close()) {
-            remnant.leaks().forEach(leak -> FoundLeaks.add(remnant.allocator(), leak, later));
-            reclaim(remnant.block(), remnant::drop, later);
-          }
-        });
-  }
-
   /** Starts the thread that waits for dropped handles, unless it runs. */
   static void start() {
     if (!IS_REAPING.get() && IS_REAPING.compareAndSet(false, true)) {
@@ -131,7 +119,8 @@ final class SafetyNet {
             return;
           }
           if (block.askedBytes() < LEAST_WATCHED_BYTES) {
-            allocator.unwatchedLeakBytes.addAndGet(watch.unwatchedPeers() * block.askedBytes());
+            allocator.device.leaks.unwatchedBytes.addAndGet(
+                watch.unwatchedPeers() * block.askedBytes());
           }
           reclaim(block, () -> allocator.drop(block, Block.OWNER), later);
         });
@@ -157,7 +146,8 @@ final class SafetyNet {
     putOff.forEach(Runnable::run);
   }
 
-  private static void reclaim(Block block, Runnable drop, Executor later) {
+  /** Drops the counts that a dropped owner had: now, unless that may run a release action. */
+  static void reclaim(Block block, Runnable drop, Executor later) {
     if (block.isPooled()) {
       drop.run();
     } else {
@@ -235,9 +225,10 @@ final class SafetyNet {
           }
         };
     WatchList.forEach(check);
-    for (CoreDevice device : CoreDevice.all()) {
-      device.allocator.heap.forEachBlock(block -> check.accept(block.watch));
-      device.allocator.spiller.owned.forEach(spill -> check.accept(spill.block.watch));
+    Consumer<Block> checkBlock = block -> check.accept((Watch) block.watch);
+    for (Allocator allocator : Allocators.all()) {
+      allocator.heap.forEachBlock(checkBlock);
+      allocator.policy.forEachSpillable(checkBlock);
     }
     fired.forEach(SafetyNet::reap);
     OwnerWatch.OPEN.stream().filter(watch -> watch.refersTo(null)).forEach(SafetyNet::reap);

@@ -23,12 +23,12 @@ final class Shelf {
   void put(Block block, long mark) {
     FreeIndex index =
         indexes.computeIfAbsent(
-            block.backing.tier, _ -> new FreeIndex(requireNonNull(block.backing.index)));
-    block.requestedBytes = mark;
+            block.home().tier, _ -> new FreeIndex(requireNonNull(block.home().index)));
+    block.setLastMark(mark);
     remember(index.free(block), index);
   }
 
-  /** Takes a block, whose {@code requestedBytes} is the mark that it waits for. */
+  /** Takes a block, whose {@link Block#lastMark} is the mark that it waits for. */
   @Nullable Block take(long size) {
     FreeIndex index = indexes.get(Tier.of(size));
     Block hole = index == null ? null : index.find(size, Heap.QUICK);
@@ -43,14 +43,14 @@ final class Shelf {
   }
 
   private void remember(Block block, FreeIndex index) {
-    byMark.add(new Due(block.requestedBytes, block, index));
+    byMark.add(new Due(block.lastMark(), block, index));
   }
 
   /** Takes a block that waits for no later mark than this. */
   @Nullable Block takeDue(long mark) {
     for (Due due = byMark.peek(); due != null && due.mark <= mark; due = byMark.peek()) {
       byMark.remove();
-      if (due.block.freeIn == due.index && due.block.requestedBytes <= mark) {
+      if (due.block.freeIn == due.index && due.block.lastMark() <= mark) {
         due.index.remove(due.block);
         return due.block;
       }

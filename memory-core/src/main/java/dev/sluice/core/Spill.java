@@ -20,7 +20,7 @@ import org.jspecify.annotations.Nullable;
  * <p>The block changes place only while it is moving, so a pin holds {@link #isSpilled} still. The
  * holder is guarded by this object's monitor, which is never held across an allocation or a copy.
  */
-final class Spill {
+final class Spill implements Notes.Residency {
   /** Where a block's bytes are kept. It owns one pin. */
   private record Holder(Block block, long offset) {
     Place place() {
@@ -28,7 +28,7 @@ final class Spill {
     }
 
     Allocator allocator() {
-      return block.backing.device.allocator;
+      return Allocators.of(block.backing.device.owner);
     }
 
     boolean isFile() {
@@ -45,6 +45,7 @@ final class Spill {
   final Block block;
   final long bytes;
   private final Allocator home;
+  private final Spiller spiller;
 
   /** One thread at a time waits to bring the block back. */
   private final Object restoring = new Object();
@@ -68,36 +69,49 @@ final class Spill {
 
   private Spill(Allocator home, Block block) {
     this.home = home;
+    this.spiller = Spiller.of(home);
     this.block = block;
-    this.bytes = block.requestedBytes;
+    this.bytes = block.requestedBytes();
   }
 
   /** Returns a pinned block's state, which is made if it has none. */
-  static Spill of(Allocator home, Block block) {
+  static Spill attachTo(Allocator home, Block block) {
     synchronized (block) {
-      Spill spill = block.spill();
+      Spill spill = of(block);
       if (spill == null) {
         spill = new Spill(home, block);
         block.note();
-        home.spiller.owned.add(spill);
+        spill.spiller.owned.add(spill);
         block.setSpill(spill);
       }
       return spill;
     }
   }
 
-  /** Returns the block that occupies the memory where a block's bytes lie. */
-  static Block occupant(Block block) {
-    Spill spill = block.spill();
-    Holder holder = spill != null && spill.isSpilled ? spill.holder() : null;
-    return holder == null ? block : holder.block;
+  /** Returns a block's state, if it has one. */
+  static @Nullable Spill of(Block block) {
+    return (Spill) block.spill();
   }
 
-  /** Notes that a block has lost its last pin. It may have a new tenant by now. */
-  static void noteUnpinned(Block block) {
-    Spill spill = block.spill();
-    if (spill != null) {
-      spill.home.spiller.candidates.unpark(spill.atHome);
+  @Override
+  public Block occupant() {
+    Holder outside = isSpilled ? holder() : null;
+    return outside == null ? block : outside.block;
+  }
+
+  @Override
+  public void noteUnpinned() {
+    spiller.candidates.unpark(atHome);
+  }
+
+  /** Sets how many of the block's bytes the scopes that own it count as spilled. */
+  private void countInScopes(long spilledBytes) {
+    synchronized (block) {
+      Notes.Ownership owners = block.owners();
+      if (owners != null) {
+        owners.addSpilled(spilledBytes - bytesInScopes);
+      }
+      bytesInScopes = spilledBytes;
     }
   }
 
@@ -107,13 +121,14 @@ final class Spill {
     noteUse();
   }
 
-  boolean isSpilled() {
+  @Override
+  public boolean isSpilled() {
     return isSpilled;
   }
 
   private void noteUse() {
     if (isAllowed && !isSpilled) {
-      home.spiller.candidates.touch(atHome);
+      spiller.candidates.touch(atHome);
     }
   }
 
@@ -149,7 +164,7 @@ final class Spill {
     Holder previous = holder;
     holder = next;
     if (previous != null) {
-      previous.allocator().spiller.candidates.remove(atHolder);
+      Spiller.of(previous.allocator()).candidates.remove(atHolder);
     }
     listHolder();
     return previous;
@@ -160,9 +175,9 @@ final class Spill {
     if (holder != null && !holder.isFile()) {
       Allocator occupied = holder.allocator();
       if (isSpilled && occupied.device.pool() == Pool.DISK) {
-        occupied.spiller.candidates.remove(atHolder);
+        Spiller.of(occupied).candidates.remove(atHolder);
       } else {
-        occupied.spiller.candidates.touch(atHolder);
+        Spiller.of(occupied).candidates.touch(atHolder);
       }
     }
   }
@@ -187,7 +202,7 @@ final class Spill {
       return true;
     }
     if (occupied == home && block.isLeased()) {
-      home.spiller.candidates.park(atHome);
+      spiller.candidates.park(atHome);
     }
     if (block.isPinned() || (occupied != home && occupied.device.pool() == Pool.DISK)) {
       return false;
@@ -205,7 +220,7 @@ final class Spill {
             return false;
           }
           if (move.drainPins() != Block.Drain.DONE) {
-            home.spiller.candidates.park(atHome);
+            spiller.candidates.park(atHome);
             return false;
           }
           return evictFrom(occupied);
@@ -213,9 +228,9 @@ final class Spill {
   }
 
   private boolean moveOut(Move move, Allocator occupied) {
-    move.countAt(occupied.spiller);
+    move.countAt(Spiller.of(occupied));
     if (occupied != home || holder() == null) {
-      move.holder = occupied.spiller.allocateBelow(bytes);
+      move.holder = Spiller.of(occupied).allocateBelow(bytes);
     }
     if (!move.tryBegin(true) || block.spill() != this || !liesOn(occupied)) {
       return false;
@@ -257,10 +272,10 @@ final class Spill {
       if (!isSpilled) {
         home.heap.detach(block); // First: it is the one step that can fail.
         isSpilled = true;
-        home.spiller.candidates.remove(atHome);
+        spiller.candidates.remove(atHome);
         listHolder();
         home.cache.addLive(-bytes);
-        home.spiller.spilled.add(bytes);
+        spiller.spilled.add(bytes);
         isFirstMove = true;
       }
       block.backing = holder.block.backing;
@@ -269,7 +284,7 @@ final class Spill {
     release(stale);
     if (isFirstMove) {
       Recorder.spilled(block);
-      Owners.countSpilled(this, bytes);
+      countInScopes(bytes);
     }
     return true;
   }
@@ -294,11 +309,10 @@ final class Spill {
   }
 
   private boolean moveHome(Move move) {
-    home.spiller.awaitTurn();
+    spiller.awaitTurn();
     try {
       long alignment = home.heap.alignmentOf(block);
-      return isSpilled
-          && moveTo(move, home.takePlace(bytes, block.size, alignment, Ladder.Reach.FULL));
+      return isSpilled && moveTo(move, home.takePlace(bytes, block.size, alignment, Reach.FULL));
     } catch (OutOfPoolMemoryException e) {
       if (isSpilled) {
         throw e;
@@ -318,7 +332,7 @@ final class Spill {
   /** Restores likewise into a place that was taken for it, which is freed if it is not used. */
   boolean moveTo(Move move, Block place) {
     move.place = place;
-    move.countAt(home.spiller);
+    move.countAt(spiller);
     synchronized (restoring) {
       if (!isSpilled) {
         return false;
@@ -349,20 +363,18 @@ final class Spill {
       listHolder();
     }
     home.cache.addLive(bytes);
-    home.spiller.spilled.add(-bytes);
+    spiller.spilled.add(-bytes);
     Recorder.moved(block);
     noteUse();
     release(unwanted);
-    Owners.countSpilled(this, 0);
+    countInScopes(0);
   }
 
-  /**
-   * Ends with the block's last holder. Returns true if the block is spilled, and so is gone too.
-   */
-  boolean retire() {
+  @Override
+  public boolean retire() {
     block.setSpill(null);
-    home.spiller.owned.remove(this);
-    home.spiller.candidates.remove(atHome);
+    spiller.owned.remove(this);
+    spiller.candidates.remove(atHome);
     Holder last;
     boolean wasSpilled;
     synchronized (this) {
@@ -374,9 +386,10 @@ final class Spill {
       release(last);
       return false;
     }
-    home.spiller.spilled.add(-bytes);
+    spiller.spilled.add(-bytes);
     Holder kept = requireNonNull(last);
-    if (!Ordering.deferRelease(block, () -> kept.allocator().whilePending(0, kept::release))) {
+    if (!Ordering.deferRelease(
+        block, () -> kept.allocator().deferred.whilePending(0, kept::release))) {
       kept.release();
     }
     return true;

@@ -39,6 +39,10 @@ final class Spiller {
     this.allocator = allocator;
   }
 
+  static Spiller of(Allocator allocator) {
+    return Reclamation.of(allocator).spiller;
+  }
+
   /**
    * Moves blocks off this device until it is enough, or none will go.
    *
@@ -120,15 +124,11 @@ final class Spiller {
   Block allocateBelow(long bytes) {
     if (allocator.device.pool() != Pool.HOST) {
       try {
-        return allocatorOf(Pool.HOST).allocateHolder(bytes);
+        return Allocators.of(Pool.HOST.device(0)).allocateHolder(bytes);
       } catch (OutOfPoolMemoryException hostIsFull) {
         // The disk is next.
       }
     }
-    return allocatorOf(Pool.DISK).allocateHolder(bytes);
-  }
-
-  private static Allocator allocatorOf(Pool pool) {
-    return ((CoreDevice) pool.device(0)).allocator;
+    return Allocators.of(Pool.DISK.device(0)).allocateHolder(bytes);
   }
 }

@@ -17,7 +17,7 @@ final class StagingRing {
   /** A slot has two halves: one is filled while the other is emptied. */
   static final long HALF_BYTES = 4 * MIB;
 
-  private final CoreDevice device;
+  private final DeviceContext device;
   private final Semaphore available = new Semaphore(SLOTS, true);
 
   /** Guarded by this object's monitor. It never grows, so giving a slot back cannot fail. */
@@ -25,7 +25,7 @@ final class StagingRing {
 
   private final AtomicInteger allocated = new AtomicInteger();
 
-  StagingRing(CoreDevice device) {
+  StagingRing(DeviceContext device) {
     this.device = device;
   }
 

@@ -45,9 +45,9 @@ record Stats(
     long live = counts.liveBytes();
     long reserved = Math.max(live, reservoir.reserved.get() + idleBytes);
     long occupied = Math.clamp(allocator.usedBytes() - counts.cachedBytes(), live, reserved);
-    long pending = Math.clamp(allocator.pending.get(), 0, occupied - live);
+    long pending = Math.clamp(allocator.deferred.pending.get(), 0, occupied - live);
     long free = reserved - occupied;
-    long spilled = allocator.spiller.spilled.get();
+    long spilled = Spiller.of(allocator).spilled.get();
     long peakReserved = reservoir.reserved.peakWith(reserved);
     long allocations = counts.sizeClasses().stream().mapToLong(SizeClass::allocations).sum();
     return new Stats(
@@ -60,11 +60,11 @@ record Stats(
         spilled,
         Math.min(counts.peakLiveBytes(), peakReserved),
         peakReserved,
-        allocator.pending.peakWith(pending),
-        allocator.spiller.spilled.peakWith(spilled),
+        allocator.deferred.pending.peakWith(pending),
+        Spiller.of(allocator).spilled.peakWith(spilled),
         reservoir.limitBytes(),
         allocator.device.totalBytes(),
-        allocator.mappedBytes.get(),
+        allocator.foreign.mappedBytes.get(),
         allocator.device.ring.bytes(),
         allocations,
         allocations - counts.sizeClasses().stream().mapToLong(SizeClass::live).sum(),
@@ -72,7 +72,7 @@ record Stats(
         counts.misses(),
         reservoir.driverAllocations.get(),
         reservoir.driverReleases.get(),
-        allocator.leaks.get(),
+        allocator.device.leaks.found.get(),
         counts.sizeClasses(),
         allocator.device.routes.snapshot());
   }

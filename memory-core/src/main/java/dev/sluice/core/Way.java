@@ -51,7 +51,7 @@ sealed interface Way {
   }
 
   /** One API's engine copies memory that another has exported, on one GPU. */
-  record Imported(Engines importer, CoreDevice exporter) implements Way {
+  record Imported(Engines importer, DeviceContext exporter) implements Way {
     @Override
     public Route route() {
       return new Route(
@@ -61,7 +61,7 @@ sealed interface Way {
   }
 
   /** Through the staging ring of a device. */
-  record Staged(CoreDevice ringOwner, String reason) implements Way {
+  record Staged(DeviceContext ringOwner, String reason) implements Way {
     @Override
     public Route route() {
       return new Route(

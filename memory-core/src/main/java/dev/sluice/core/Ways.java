@@ -49,7 +49,7 @@ final class Ways {
 
   /** Attaching costs by the page, whether or not the page is copied. */
   private static boolean areScattered(Place host, long span, long bytes) {
-    Growth growth = host.backing().growth;
+    Backing.Commitment growth = host.backing().growth;
     return (span - 4 * MIB) / 8 > bytes
         || (growth != null && span > 0 && !growth.isCommitted(host.offset(), host.offset() + span));
   }
@@ -145,14 +145,14 @@ final class Ways {
    * device's leg may be staged in turn, and a fixed order of the two rings rules out a deadlock.
    */
   static Way.Staged staged(Backing from, Backing to, String reason) {
-    CoreDevice owner =
+    DeviceContext owner =
         Stream.of(from, to)
             .filter(Backing::isOpaque)
             .map(end -> end.device.engines().device)
             .min(
-                Comparator.comparing((CoreDevice device) -> device.info.hostAccess())
+                Comparator.comparing((DeviceContext device) -> device.info.hostAccess())
                     .thenComparingLong(device -> device.serial))
-            .orElseGet(() -> (CoreDevice) Pool.HOST.device(0));
+            .orElseGet(() -> DeviceContext.of(Pool.HOST.device(0)));
     return new Way.Staged(owner, reason);
   }
 }

@@ -10,12 +10,12 @@ final class Books {
   private Books() {}
 
   static void assertEmpty(Device device) {
-    Allocator allocator = CoreDevice.of(device).allocator;
+    Allocator allocator = Allocators.of(device);
     allocator.settle();
     assertThat(device.holders()).as("held blocks").isEmpty();
-    assertThat(allocator.pending.get()).as("pending bytes").isZero();
-    assertThat(allocator.spiller.candidates.isEmpty()).as("no candidate for spilling").isTrue();
-    assertThat(allocator.heap.queuesWithShelves()).as("shelves").isEmpty();
+    assertThat(allocator.deferred.pending.get()).as("pending bytes").isZero();
+    assertThat(Spiller.of(allocator).candidates.isEmpty()).as("no candidate for spilling").isTrue();
+    assertThat(allocator.deferred.queuesWithShelves()).as("shelves").isEmpty();
     allocator.heap.forEachBlock(block -> assertThat(block.ledger()).as("a ledger").isNull());
     device.trim();
     PoolStats stats = device.stats();

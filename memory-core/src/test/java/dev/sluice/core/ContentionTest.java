@@ -101,7 +101,7 @@ class ContentionTest {
   void aLeaseThatHasOutlastedOneWaitIsPassedOverUntilItCloses() {
     gpu.setLimit(4 * MIB);
     Buffer layer = scope.allocate(gpu, 3 * MIB).allowSpilling();
-    EvictionQueue candidates = CoreDevice.of(gpu).allocator.spiller.candidates;
+    EvictionQueue candidates = Spiller.of(Allocators.of(gpu)).candidates;
     try (Lease _ = layer.lease()) {
       assertThatThrownBy(() -> gpu.allocate(3 * MIB)).isInstanceOf(OutOfPoolMemoryException.class);
       assertThat(candidates.size()).isZero();

@@ -153,7 +153,7 @@ class CostTest {
   @Test
   void aWalkHoldsNoLockAndSeesEachBlockThatStaysOnce() {
     Device device = new PaperDriver(true).open();
-    Heap heap = CoreDevice.of(device).allocator.heap;
+    Heap heap = Allocators.of(device).heap;
     SplittableRandom random = new SplittableRandom(2);
     try (Scope scope = Scope.open("test")) {
       List<Block> staying = new ArrayList<>();

@@ -20,7 +20,8 @@ import org.junit.jupiter.params.provider.ValueSource;
 class LedgerTest {
   private static final int BYTES = 200;
 
-  private final Block block = new Block(CoreDevice.of(new PaperDriver(true).open()).none, 0, BYTES);
+  private final Block block =
+      new Block(DeviceContext.of(new PaperDriver(true).open()).none, 0, BYTES);
   private final Operation[] writers = new Operation[BYTES];
   private final List<List<Operation>> readers =
       Stream.<List<Operation>>generate(ArrayList::new).limit(BYTES).toList();

@@ -46,7 +46,7 @@ class SpillTest {
     List.of(gpu, HOST, DISK).forEach(Device::trim);
     assertThat(driver.openChunks).hasValue(0);
     Books.assertEmpty(gpu);
-    assertThat(CoreDevice.of(HOST).allocator.spiller.candidates.isEmpty()).isTrue();
+    assertThat(Spiller.of(Allocators.of(HOST)).candidates.isEmpty()).isTrue();
     assertThat(HOST.stats().liveBytes()).isEqualTo(hostLive);
     assertThat(DISK.stats().liveBytes() + DISK.stats().mappedBytes()).isZero();
   }

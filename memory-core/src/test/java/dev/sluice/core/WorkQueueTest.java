@@ -243,8 +243,8 @@ class WorkQueueTest {
         queue.launch(List.of(input), List.of()).close();
       }
       try (Buffer reused = queue.allocate(MIB)) {
-        assertThat(CoreBuffer.of(reused).block.ledger().previousTenant)
-            .isSameAs(((CoreQueue) queue).unfinished(2));
+        assertThat(Ledger.of(CoreBuffer.of(reused).block).previousTenant)
+            .isSameAs(((CoreQueue) queue).timeline.unfinished(2));
       }
     }
   }
