@@ -7,6 +7,7 @@ import dev.sluice.Device;
 import dev.sluice.DeviceException;
 import dev.sluice.Pool;
 import dev.sluice.Scope;
+import dev.sluice.Sluice;
 import dev.sluice.Transfer;
 import dev.sluice.WorkQueue;
 import dev.sluice.core.FullHeapLoader.Faults;
@@ -68,6 +69,7 @@ class FullHeapTest {
       // These wait for whatever is pending.
       gpu.trim();
       host.trim();
+      Sluice.shutdown(); // Or other tests would find the threads of this copy.
     }
   }
 

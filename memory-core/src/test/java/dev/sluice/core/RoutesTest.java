@@ -20,7 +20,6 @@ import dev.sluice.Transfer;
 import dev.sluice.spi.DeviceInfo;
 import dev.sluice.spi.Driver;
 import java.io.IOException;
-import java.lang.ref.Reference;
 import java.lang.ref.WeakReference;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -130,13 +129,12 @@ class RoutesTest {
   void aClosedDeviceIsNotKeptByThoseThatCopiedToIt() {
     Device home = new LateDriver().open();
     WeakReference<Device> closed = copyToAndClose(home);
-    assertThat(home.stats().routes()).isEmpty();
     Await.until(
         () -> {
           System.gc();
           return closed.refersTo(null);
         });
-    Reference.reachabilityFence(home);
+    assertThat(home.stats().routes()).isEmpty();
   }
 
   private static WeakReference<Device> copyToAndClose(Device home) {
