@@ -3,6 +3,7 @@ package dev.sluice.core;
 import dev.sluice.AdoptedDevice;
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
+import dev.sluice.core.device.CaptureGate;
 import dev.sluice.internal.Sizes;
 import dev.sluice.spi.Driver;
 import java.util.List;

@@ -2,6 +2,7 @@ package dev.sluice.core;
 
 import dev.sluice.DeviceMXBean;
 import dev.sluice.Holder;
+import dev.sluice.core.util.Log;
 import java.lang.management.ManagementFactory;
 import java.util.List;
 import javax.management.InstanceAlreadyExistsException;

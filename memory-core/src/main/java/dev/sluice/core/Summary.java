@@ -3,6 +3,7 @@ package dev.sluice.core;
 import static dev.sluice.internal.Sizes.format;
 
 import dev.sluice.PoolStats;
+import dev.sluice.core.reclaim.Census;
 import java.util.List;
 import java.util.Locale;
 import java.util.stream.Stream;

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.sluice.Buffer;
 import dev.sluice.Device;
 import dev.sluice.PoolStats;
+import dev.sluice.core.heap.SizeClasses;
 import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;

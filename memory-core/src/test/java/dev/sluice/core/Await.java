@@ -1,5 +1,6 @@
 package dev.sluice.core;
 
+import dev.sluice.core.util.Waits;
 import java.util.concurrent.Callable;
 import java.util.concurrent.Executors;
 import java.util.concurrent.FutureTask;

@@ -4,6 +4,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Device;
 import dev.sluice.PoolStats;
+import dev.sluice.core.alloc.Allocator;
+import dev.sluice.core.alloc.Allocators;
+import dev.sluice.core.reclaim.Spiller;
 
 /** What holds of a device once all its buffers are closed, beyond what its statistics show. */
 final class Books {

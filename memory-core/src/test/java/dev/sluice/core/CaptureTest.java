@@ -15,6 +15,8 @@ import dev.sluice.Lease;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.WorkQueue;
+import dev.sluice.core.queue.CaptureHandle;
+import dev.sluice.core.sync.Operation;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
 import java.util.List;

@@ -8,22 +8,22 @@ import java.util.Arrays;
 import java.util.SplittableRandom;
 
 /** Bytes in and out of buffers, for tests. */
-final class Contents {
+public final class Contents {
   private Contents() {}
 
-  static byte[] random(long seed, long size) {
+  public static byte[] random(long seed, long size) {
     byte[] bytes = new byte[(int) size];
     new SplittableRandom(seed).nextBytes(bytes);
     return bytes;
   }
 
-  static Buffer holding(Device device, byte[] bytes) {
+  public static Buffer holding(Device device, byte[] bytes) {
     Buffer buffer = device.allocate(bytes.length);
     buffer.writeArray(0, bytes);
     return buffer;
   }
 
-  static void assertHolds(Buffer buffer, byte[] expected) {
+  public static void assertHolds(Buffer buffer, byte[] expected) {
     byte[] actual = new byte[(int) buffer.size()];
     buffer.readArray(0, actual);
     assertThat(Arrays.mismatch(actual, expected))

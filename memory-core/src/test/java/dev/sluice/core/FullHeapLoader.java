@@ -27,7 +27,7 @@ final class FullHeapLoader extends ClassLoader {
           "add.*|put.*|compute.*|merge|copyOf|of|stream|iterator|toList|execute|schedule|subMap|.*Entry");
 
   /** Decides which allocations fail. The loaded Sluice has its own copy. */
-  static final class Faults {
+  public static final class Faults {
     private static final AtomicLong UNTIL_FULL = new AtomicLong(Long.MAX_VALUE);
     private static volatile long failures;
 
@@ -44,7 +44,7 @@ final class FullHeapLoader extends ClassLoader {
       return UNTIL_FULL.getAndSet(Long.MAX_VALUE) < 0;
     }
 
-    static void beforeAllocation() {
+    public static void beforeAllocation() {
       long left = UNTIL_FULL.decrementAndGet();
       if (left < 0 && left >= -failures) {
         throw new OutOfMemoryError("injected");

@@ -16,6 +16,8 @@ import dev.sluice.Region;
 import dev.sluice.Scope;
 import dev.sluice.Subscription;
 import dev.sluice.Transfer;
+import dev.sluice.core.buffer.CoreBuffer;
+import dev.sluice.core.sync.Operation;
 import java.time.Duration;
 import java.util.BitSet;
 import java.util.List;

@@ -7,6 +7,8 @@ import dev.sluice.Device;
 import dev.sluice.DeviceException;
 import dev.sluice.MemoryKind;
 import dev.sluice.Pool;
+import dev.sluice.core.util.Failures;
+import dev.sluice.core.util.Waits;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.DeviceFence;
@@ -32,7 +34,7 @@ import java.util.function.Consumer;
  * A GPU in plain Java: the CPU cannot address its memory, and its queues run nothing until a fence
  * is awaited, so a missing wait shows as wrong bytes. A test can hold its work back or fail it.
  */
-final class LateDriver implements QueueDriver {
+public final class LateDriver implements QueueDriver {
   private final DeviceInfo.HostAccess hostAccess;
 
   final AtomicInteger openChunks = new AtomicInteger();
@@ -49,11 +51,11 @@ final class LateDriver implements QueueDriver {
   MemoryExchange exchange;
   private volatile CountDownLatch gate = new CountDownLatch(0);
 
-  LateDriver(DeviceInfo.HostAccess hostAccess) {
+  public LateDriver(DeviceInfo.HostAccess hostAccess) {
     this.hostAccess = hostAccess;
   }
 
-  LateDriver() {
+  public LateDriver() {
     this(DeviceInfo.HostAccess.IMPORTED);
   }
 
@@ -68,12 +70,12 @@ final class LateDriver implements QueueDriver {
     return driver;
   }
 
-  Device open() {
+  public Device open() {
     return Driver.open(Pool.VULKAN, "late:0", this);
   }
 
   /** Stops all queued work until the result is closed. */
-  Pause pause() {
+  public Pause pause() {
     CountDownLatch closed = new CountDownLatch(1);
     gate = closed;
     return closed::countDown;
@@ -84,7 +86,7 @@ final class LateDriver implements QueueDriver {
     CompletableFuture.delayedExecutor(50, TimeUnit.MILLISECONDS).execute(pause()::close);
   }
 
-  interface Pause extends AutoCloseable {
+  public interface Pause extends AutoCloseable {
     @Override
     void close();
   }

@@ -12,6 +12,7 @@ import dev.sluice.Pool;
 import dev.sluice.Region;
 import dev.sluice.Staging;
 import dev.sluice.Transfer;
+import dev.sluice.core.sync.Operation;
 import dev.sluice.spi.DeviceInfo;
 import java.lang.foreign.Arena;
 import java.time.Duration;

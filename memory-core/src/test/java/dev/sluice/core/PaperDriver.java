@@ -24,7 +24,7 @@ import java.util.BitSet;
 import java.util.concurrent.atomic.AtomicLong;
 
 /** A driver with addresses and books but no memory, for testing placement alone. */
-final class PaperDriver implements QueueDriver {
+public final class PaperDriver implements QueueDriver {
   static final long GRANULE = 64 * KIB;
   private static final long CAPACITY = 8 * GIB;
 
@@ -39,11 +39,11 @@ final class PaperDriver implements QueueDriver {
   /** What another process has left. */
   volatile long availableBytes = CAPACITY;
 
-  PaperDriver(boolean canReserve) {
+  public PaperDriver(boolean canReserve) {
     this.canReserve = canReserve;
   }
 
-  Device open() {
+  public Device open() {
     return Driver.open(Pool.CUDA, "paper:0", this);
   }
 

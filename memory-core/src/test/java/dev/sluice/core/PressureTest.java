@@ -11,6 +11,7 @@ import dev.sluice.Lease;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Scope;
+import dev.sluice.core.heap.Stripe;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;

@@ -15,6 +15,7 @@ import dev.sluice.Scope;
 import dev.sluice.Staging;
 import dev.sluice.Transfer;
 import dev.sluice.WorkQueue;
+import dev.sluice.core.util.Failures;
 import dev.sluice.spi.DeviceInfo;
 import dev.sluice.spi.HostRegistrar;
 import java.lang.foreign.Arena;

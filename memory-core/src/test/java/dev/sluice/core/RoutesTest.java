@@ -17,6 +17,7 @@ import dev.sluice.Route;
 import dev.sluice.SharedLease;
 import dev.sluice.Staging;
 import dev.sluice.Transfer;
+import dev.sluice.core.device.StagingRing;
 import dev.sluice.spi.DeviceInfo;
 import dev.sluice.spi.Driver;
 import java.io.IOException;

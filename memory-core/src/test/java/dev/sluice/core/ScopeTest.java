@@ -16,6 +16,7 @@ import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.ScopeStats;
+import dev.sluice.core.buffer.CoreBuffer;
 import dev.sluice.spi.Driver;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;

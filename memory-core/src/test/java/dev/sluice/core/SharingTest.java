@@ -10,6 +10,7 @@ import dev.sluice.Lease;
 import dev.sluice.Region;
 import dev.sluice.Route;
 import dev.sluice.Transfer;
+import dev.sluice.core.util.Failures;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.MemoryExchange;
 import dev.sluice.spi.MemoryExchange.Exported;

@@ -12,6 +12,8 @@ import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.Transfer;
+import dev.sluice.core.alloc.Allocators;
+import dev.sluice.core.reclaim.Spiller;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -2,6 +2,8 @@ package dev.sluice.tests;
 
 import static com.tngtech.archunit.core.domain.JavaCall.Predicates.target;
 import static com.tngtech.archunit.core.domain.JavaClass.Predicates.assignableTo;
+import static com.tngtech.archunit.core.domain.JavaClass.Predicates.resideInAPackage;
+import static com.tngtech.archunit.core.domain.JavaClass.Predicates.resideOutsideOfPackages;
 import static com.tngtech.archunit.core.domain.properties.HasOwner.Predicates.With.owner;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.classes;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
@@ -10,18 +12,31 @@ import static org.assertj.core.api.Assertions.assertThat;
 import com.tngtech.archunit.core.domain.JavaClass;
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.domain.JavaModifier;
+import com.tngtech.archunit.core.domain.JavaPackage;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.library.GeneralCodingRules;
+import com.tngtech.archunit.library.cycle_detection.CycleDetector;
+import com.tngtech.archunit.library.cycle_detection.Edge;
 import dev.sluice.Buffer;
 import dev.sluice.PoolStats;
 import dev.sluice.Route;
 import dev.sluice.Scope;
 import dev.sluice.internal.Engine;
+import java.io.IOException;
+import java.nio.file.FileVisitResult;
+import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.PathMatcher;
+import java.nio.file.SimpleFileVisitor;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
+import java.util.Set;
 import java.util.concurrent.Executors;
 import java.util.concurrent.ForkJoinPool;
+import java.util.regex.Pattern;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -43,6 +58,27 @@ class ArchitectureTest {
           "integrations/dlpack",
           "integrations/micrometer",
           "integrations/onnxruntime");
+
+  /** Core's packages, lowest first. */
+  private static final List<String> LAYERS =
+      List.of(
+          "util",
+          "device",
+          "heap",
+          "event",
+          "sync",
+          "transfer",
+          "alloc",
+          "leak",
+          "reclaim",
+          "scope",
+          "buffer",
+          "queue");
+
+  /** A source's own package, and then those that it imports from. */
+  private static final Pattern PACKAGE =
+      Pattern.compile("(?m)^(?:package|import)(?: static)? (dev\\.sluice(?:\\.[a-z]+)*)");
+
   private static final JavaClasses LIBRARY =
       new ClassFileImporter()
           .importPaths(
@@ -58,7 +94,7 @@ class ArchitectureTest {
       dev.sluice             | dev.sluice.spi dev.sluice.internal
       dev.sluice.spi         | dev.sluice.internal
       dev.sluice.internal    | dev.sluice.spi
-      dev.sluice.core        | dev.sluice.spi dev.sluice.internal jdk.jfr javax.management
+      dev.sluice.core..      | dev.sluice.spi dev.sluice.internal jdk.jfr javax.management
       dev.sluice.host        | dev.sluice.spi dev.sluice.internal com.sun.management
       dev.sluice.disk        | dev.sluice.spi dev.sluice.internal
       dev.sluice.cuda        | dev.sluice.spi dev.sluice.internal jcuda..
@@ -80,6 +116,73 @@ class ArchitectureTest {
         .onlyDependOnClassesThat()
         .resideInAnyPackage(allowed.strip().split(" ", -1))
         .check(LIBRARY);
+  }
+
+  @Test
+  void eachLayerOfCoreUsesOnlyThoseBelowIt() {
+    assertThat(LIBRARY.getPackage("dev.sluice.core").getSubpackagesInTree())
+        .extracting(JavaPackage::getRelativeName)
+        .containsExactlyInAnyOrderElementsOf(LAYERS);
+    List<String> allowed = new ArrayList<>();
+    for (String layer : LAYERS) {
+      allowed.add("dev.sluice.core." + layer);
+      noClasses()
+          .that()
+          .resideInAPackage(allowed.getLast())
+          .should()
+          .dependOnClassesThat(
+              resideInAPackage("dev.sluice.core..")
+                  .and(resideOutsideOfPackages(allowed.toArray(String[]::new))))
+          .check(LIBRARY);
+    }
+  }
+
+  /** From the sources, since some modules are built after this one. */
+  @Test
+  void onlyTheApiHasACycleOfPackages() throws IOException {
+    Set<String> packages = new HashSet<>();
+    Set<Edge<String>> uses = new HashSet<>();
+    for (Path source : mainSources()) {
+      List<String> named =
+          PACKAGE.matcher(Files.readString(source)).results().map(it -> it.group(1)).toList();
+      packages.addAll(named);
+      named.stream()
+          .filter(used -> !used.equals(named.getFirst()))
+          .forEach(used -> uses.add(Edge.create(named.getFirst(), used)));
+    }
+
+    assertThat(packages).contains("dev.sluice.core.heap", "dev.sluice.stress.races");
+    assertThat(
+            CycleDetector.detectCycles(packages, uses).stream()
+                .flatMap(it -> it.getEdges().stream()))
+        .isNotEmpty() // The API's static factories reach core through its internal package.
+        .extracting(Edge::getOrigin)
+        .isSubsetOf("dev.sluice", "dev.sluice.spi", "dev.sluice.internal");
+  }
+
+  private static List<Path> mainSources() throws IOException {
+    PathMatcher isSource = ROOT.getFileSystem().getPathMatcher("glob:**/src/main/java/**.java");
+    List<Path> sources = new ArrayList<>();
+    Files.walkFileTree(
+        ROOT,
+        new SimpleFileVisitor<>() {
+          @Override
+          public FileVisitResult preVisitDirectory(Path folder, BasicFileAttributes attributes) {
+            // Other modules are writing to these.
+            return !folder.equals(ROOT) && folder.getFileName().toString().matches("target|\\..*")
+                ? FileVisitResult.SKIP_SUBTREE
+                : FileVisitResult.CONTINUE;
+          }
+
+          @Override
+          public FileVisitResult visitFile(Path file, BasicFileAttributes attributes) {
+            if (isSource.matches(ROOT.relativize(file))) {
+              sources.add(file);
+            }
+            return FileVisitResult.CONTINUE;
+          }
+        });
+    return sources;
   }
 
   @Test
@@ -131,7 +234,7 @@ class ArchitectureTest {
   void onlyWorkersMakesCoresThreads() {
     noClasses()
         .that()
-        .resideInAPackage("..core")
+        .resideInAPackage("..core..")
         .and()
         .haveNameNotMatching(".*\\.(Workers.*|CpuCopy)")
         .should()

@@ -1,0 +1,2 @@
+/** Allocates and frees a device's blocks within its limit. */
+package dev.sluice.core.alloc;

@@ -1,0 +1,441 @@
+package dev.sluice.core.buffer;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.sluice.Buffer;
+import dev.sluice.Device;
+import dev.sluice.Fence;
+import dev.sluice.Lease;
+import dev.sluice.MemoryKind;
+import dev.sluice.Pool;
+import dev.sluice.Region;
+import dev.sluice.Route;
+import dev.sluice.Staging;
+import dev.sluice.Transfer;
+import dev.sluice.core.alloc.Allocator;
+import dev.sluice.core.alloc.Growth;
+import dev.sluice.core.alloc.Reach;
+import dev.sluice.core.device.Backing;
+import dev.sluice.core.device.CommitMap;
+import dev.sluice.core.device.Place;
+import dev.sluice.core.device.Registrations;
+import dev.sluice.core.event.Recorder;
+import dev.sluice.core.heap.Block;
+import dev.sluice.core.leak.Guard;
+import dev.sluice.core.leak.SafetyNet;
+import dev.sluice.core.reclaim.Access;
+import dev.sluice.core.reclaim.Spill;
+import dev.sluice.core.sync.Operation;
+import dev.sluice.core.sync.Ordering;
+import dev.sluice.core.transfer.Bytes;
+import dev.sluice.core.transfer.Prefetch;
+import dev.sluice.spi.FileChunk;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.Set;
+import java.util.function.BiConsumer;
+import java.util.function.ObjLongConsumer;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/** A handle on a block. Every access pins the block, waits its turn, and then finds the address. */
+public final class CoreBuffer extends Handle implements Buffer {
+  final long start;
+  final long size;
+
+  private CoreBuffer(Allocator allocator, Block block, long start, long size) {
+    super(allocator, block);
+    this.start = start;
+    this.size = size;
+  }
+
+  /** Allocates a block, with guards in the debug mode, and returns its first handle. */
+  public static CoreBuffer allocate(Allocator allocator, long bytes, long alignment, Reach reach) {
+    if (Guard.IS_ON && bytes > 0 && bytes <= allocator.largestBlock) {
+      Guard guard = Guard.allocate(allocator, bytes, alignment, reach);
+      return allocated(allocator, guard.block, guard.start, bytes);
+    }
+    return allocated(allocator, allocator.allocate(bytes, alignment, reach), 0, bytes);
+  }
+
+  /** Returns the first handle on all of a new block that lies outside the heap. */
+  public static CoreBuffer over(Allocator allocator, Block block) {
+    return allocated(allocator, block, 0, block.size);
+  }
+
+  /** Records a new block that counts as live, and returns its first handle. */
+  public static CoreBuffer allocated(Allocator allocator, Block block, long start, long bytes) {
+    try {
+      Recorder.allocated(allocator.device, block);
+      return first(allocator, block, start, bytes);
+    } catch (OutOfMemoryError e) {
+      // The caller still owns what it wanted wrapped, so that must not be released.
+      if (block.backing.origin != Backing.Origin.WRAPPED) {
+        allocator.drop(block, Block.OWNER);
+      }
+      throw e;
+    }
+  }
+
+  /** Returns the handle that takes over a new block's one owner. */
+  public static CoreBuffer first(Allocator allocator, Block block, long start, long size) {
+    CoreBuffer buffer = new CoreBuffer(allocator, block, start, size);
+    buffer.startWith(SafetyNet.watchFirst(buffer, allocator, block, size));
+    return buffer;
+  }
+
+  /** Returns a handle, for core's own brief use, on a block that has an owner. */
+  static CoreBuffer whole(Allocator allocator, Block block) {
+    block.tryHold(Block.OWNER, false);
+    return new CoreBuffer(allocator, block, 0, block.askedBytes());
+  }
+
+  public static CoreBuffer of(Buffer buffer) {
+    if (requireNonNull(buffer, "buffer") instanceof CoreBuffer own) {
+      return own;
+    }
+    throw new IllegalArgumentException("not a buffer from Sluice: " + buffer.getClass().getName());
+  }
+
+  @Override
+  public long size() {
+    return size;
+  }
+
+  @Override
+  public Device device() {
+    return allocator.device.owner;
+  }
+
+  @Override
+  public boolean isReadOnly() {
+    // A spilled block may lie in a read-only file, and is brought back for a write.
+    return !block.isPooled() && block.backing.isReadOnly();
+  }
+
+  @Override
+  public Buffer retain() {
+    return slice(0, size);
+  }
+
+  @Override
+  public Buffer slice(long offset, long length) {
+    checkRange(offset, length);
+    CoreScope scope = scope();
+    CoreBuffer slice = new CoreBuffer(allocator, block, start + offset, length);
+    hold(Block.OWNER, false);
+    try {
+      slice.startWith(
+          scope != null ? scope.admit(slice) : SafetyNet.watch(slice, allocator, block, length));
+      return slice;
+    } catch (RuntimeException | Error e) {
+      allocator.drop(block, Block.OWNER);
+      throw e;
+    }
+  }
+
+  void moveTo(CoreScope scope) {
+    changeKeeper(before -> scopeOf(before) == scope ? before : scope.admit(this));
+  }
+
+  void leave(CoreScope scope) {
+    changeKeeper(
+        before -> {
+          if (scopeOf(before) != scope) {
+            throw new IllegalArgumentException("the " + scope + " does not own the " + this);
+          }
+          return SafetyNet.watch(this, allocator, block, size);
+        });
+    Recorder.labelled(block);
+  }
+
+  @Override
+  public void write(long offset, MemorySegment from) {
+    long bytes = from.byteSize();
+    checkRange(offset, bytes);
+    checkWritable();
+    pin(Access.WRITE, false);
+    try (var _ = claim(offset, bytes)) {
+      if (bytes > 0) {
+        Bytes.write(from, awaitTurn(offset, bytes, Ordering.Mode.OVERWRITE));
+      }
+    } finally {
+      unpin();
+    }
+  }
+
+  @Override
+  public void read(long offset, MemorySegment into) {
+    long bytes = into.byteSize();
+    checkRange(offset, bytes);
+    if (into.isReadOnly()) {
+      throw new IllegalArgumentException("cannot read into a read-only segment");
+    }
+    pin(Access.READ, false);
+    try (var _ = claim(offset, bytes)) {
+      if (bytes > 0) {
+        Bytes.read(awaitTurn(offset, bytes, Ordering.Mode.READ), into);
+      }
+    } finally {
+      unpin();
+    }
+  }
+
+  @Override
+  public void fill(byte value) {
+    checkWritable();
+    pin(Access.WRITE, false);
+    try (var _ = claim(0, size)) {
+      if (size > 0) {
+        Bytes.fill(awaitTurn(0, size, Ordering.Mode.OVERWRITE), size, value);
+      }
+    } finally {
+      unpin();
+    }
+  }
+
+  @Override
+  public void copyTo(Buffer target, Staging staging) {
+    Copies.run(this, of(target), staging);
+  }
+
+  @Override
+  public Transfer copyToAsync(Buffer target, Staging staging) {
+    return Copies.start(this, of(target), staging, null);
+  }
+
+  @Override
+  public Transfer copyAfter(List<? extends Fence> fences, Buffer target) {
+    Set<Operation> earlier = fences.stream().map(Operation::of).collect(Collectors.toSet());
+    // A restore waits for its block's operations, so none of those may wait for it.
+    earlier.stream().filter(Restore.class::isInstance).forEach(Operation::awaitEnd);
+    return Copies.start(this, of(target), Staging.AUTO, earlier);
+  }
+
+  @Override
+  public void copyRegionsTo(Buffer target, List<Region> regions) {
+    Copies.run(this, of(target), regions);
+  }
+
+  @Override
+  public Transfer copyRegionsToAsync(Buffer target, List<Region> regions) {
+    return Copies.start(this, of(target), regions);
+  }
+
+  @Override
+  public Route routeTo(Buffer target) {
+    return Copies.route(this, of(target));
+  }
+
+  Ordering.Use use(long from, long to, Ordering.Mode mode) {
+    return new Ordering.Use(block, start + from, start + to, mode);
+  }
+
+  @Override
+  public Buffer allowSpilling() {
+    pin(Access.READ, false);
+    try {
+      if (block.isPooled() && allocator.device.pool() != Pool.DISK) {
+        Spill.attachTo(allocator, block).allow();
+      }
+      return this;
+    } finally {
+      unpin();
+    }
+  }
+
+  /** Spills the pooled block of a handle that stays open, and returns the bytes that have left. */
+  long evict() {
+    if (allocator.device.pool() == Pool.DISK) {
+      return 0;
+    }
+    Spill spill = Spill.attachTo(allocator, block);
+    return !spill.isSpilled() && spill.evictFrom(allocator) ? spill.bytes : 0;
+  }
+
+  @Override
+  public Buffer tag(String tag) {
+    requireNonNull(tag, "tag");
+    hold(Block.OWNER, false);
+    try {
+      block.note().tag = tag;
+      Recorder.labelled(block);
+      return this;
+    } finally {
+      allocator.drop(block, Block.OWNER);
+    }
+  }
+
+  @Override
+  public void commit(long offset, long length) {
+    changeGrowth(offset, length, (growth, range) -> growth.commit(block, range));
+  }
+
+  @Override
+  public void decommit(long offset, long length) {
+    changeGrowth(offset, length, (growth, range) -> growth.decommit(block, range));
+  }
+
+  private void changeGrowth(long offset, long length, BiConsumer<Growth, CommitMap.Run> change) {
+    checkRange(offset, length);
+    pin(Access.READ, false);
+    try {
+      Growth growth = Growth.of(block);
+      if (growth == null) {
+        throw new UnsupportedOperationException(
+            "the " + this + " does not come from Device.reserve");
+      }
+      if (length > 0) {
+        change.accept(growth, new CommitMap.Run(start + offset, start + offset + length));
+      }
+    } finally {
+      unpin();
+    }
+  }
+
+  /** Keeps a range of the pinned block committed, if it is one that grows. */
+  public Growth.@Nullable Claim claim(long offset, long bytes) {
+    Growth growth = Growth.of(block);
+    return growth == null || bytes == 0
+        ? null
+        : growth.claim(List.of(Region.of(start + offset, 0, bytes)));
+  }
+
+  @Override
+  public boolean isSpilled() {
+    checkOpen();
+    return block.isSpilled();
+  }
+
+  @Override
+  public Fence prefetch() {
+    if (isSpilled()) {
+      hold(Block.OWNER, false);
+      return Restore.start(List.of(new CoreBuffer(allocator, block, start, size)));
+    }
+    pin(Access.LEASE_FOR_READING, false);
+    try {
+      if (size == 0 || allocator.device.kind() != MemoryKind.SHARED) {
+        return Operation.ended();
+      }
+      Prefetch prefetch = new Prefetch(block.placeAt(start), size);
+      Operation operation = new Operation(prefetch.queue());
+      operation.start(prefetch, List.of(use(0, size, Ordering.Mode.READ)), null);
+      return operation;
+    } finally {
+      unpin();
+    }
+  }
+
+  @Override
+  public Buffer copyToNew(Device target) {
+    checkOpen();
+    Buffer copy = target.allocate(size);
+    try {
+      copyTo(copy);
+      return copy;
+    } catch (RuntimeException | Error e) {
+      copy.close();
+      throw e;
+    }
+  }
+
+  @Override
+  public CoreLease lease() {
+    return lease(isReadOnly() ? Ordering.Mode.READ : Ordering.Mode.UPDATE);
+  }
+
+  @Override
+  public Lease leaseForReading() {
+    return lease(Ordering.Mode.READ);
+  }
+
+  private CoreLease lease(Ordering.Mode mode) {
+    CoreLease lease = leaseNow(mode);
+    try {
+      Ordering.await(block, start, size, mode);
+      Registrations.clearEdges(block.backing, block.offset + start, size, block.isPooled());
+      return lease;
+    } catch (RuntimeException | Error e) {
+      lease.close();
+      throw e;
+    }
+  }
+
+  /** Leases without waiting for operations, as a launch does, whose queue does the waiting. */
+  public CoreLease leaseNow(Ordering.Mode mode) {
+    if (mode != Ordering.Mode.READ) {
+      checkWritable();
+    }
+    pin(mode == Ordering.Mode.READ ? Access.LEASE_FOR_READING : Access.LEASE, false);
+    try {
+      return new CoreLease(allocator, block, start, size, mode);
+    } catch (OutOfMemoryError e) {
+      unpin();
+      throw e;
+    }
+  }
+
+  @Override
+  public void force() {
+    pin(Access.READ, false);
+    try {
+      Place place = awaitTurn(0, size, Ordering.Mode.READ);
+      if (size > 0 && !isReadOnly() && place.backing().chunk instanceof FileChunk file) {
+        file.force(place.offset(), size);
+      }
+    } finally {
+      unpin();
+    }
+  }
+
+  private Place awaitTurn(long offset, long bytes, Ordering.Mode mode) {
+    Ordering.await(block, start + offset, bytes, mode);
+    return block.placeAt(start + offset);
+  }
+
+  @Override
+  public void preloadPages() {
+    advise((file, offset) -> file.preloadPages(offset, size));
+  }
+
+  @Override
+  public void dropPages() {
+    advise((file, offset) -> file.dropPages(offset, size));
+  }
+
+  private void advise(ObjLongConsumer<FileChunk> advice) {
+    pin(Access.READ, false);
+    try {
+      if (size > 0 && !block.isPooled() && block.backing.chunk instanceof FileChunk file) {
+        advice.accept(file, block.offset + start);
+      }
+    } finally {
+      unpin();
+    }
+  }
+
+  void checkRange(long offset, long length) {
+    checkOpen();
+    if ((offset | length) < 0 || length > size - offset) {
+      throw new IndexOutOfBoundsException(
+          "%d bytes at offset %d are outside the %s".formatted(length, offset, this));
+    }
+  }
+
+  void checkWritable() {
+    checkOpen();
+    if (isReadOnly()) {
+      throw new IllegalArgumentException(
+          block.backing.chunk instanceof FileChunk file
+              ? file.path()
+                  + " is mapped read-only; map it with MapOption.WRITABLE or PRIVATE to write"
+              : "the " + this + " wraps a read-only segment");
+    }
+  }
+
+  @Override
+  public String toString() {
+    return "buffer of " + size + " bytes on " + allocator.device.id();
+  }
+}

@@ -1,0 +1,171 @@
+package dev.sluice.core.buffer;
+
+import dev.sluice.Lease;
+import dev.sluice.core.alloc.Allocator;
+import dev.sluice.core.device.Backing;
+import dev.sluice.core.heap.Block;
+import dev.sluice.core.leak.SafetyNet;
+import dev.sluice.core.leak.Watch;
+import dev.sluice.core.sync.Ordering;
+import dev.sluice.core.util.Failures;
+import dev.sluice.spi.Chunk;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.lang.ref.Reference;
+import java.util.Collection;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** A pin on a block, held until it is closed, and the addresses that it makes safe. */
+public final class CoreLease implements Lease {
+  private final Allocator allocator;
+  private final Block block;
+  private final Backing backing;
+  private final long start;
+  private final long size;
+  private final Ordering.Mode mode;
+  private final @Nullable Watch watch;
+
+  // Guarded by this object's monitor.
+  private boolean isClosed;
+  private boolean hasSegment;
+  private @Nullable Arena arena;
+  private @Nullable MemorySegment segment;
+
+  /** Takes over one of the block's pins. */
+  public CoreLease(Allocator allocator, Block block, long start, long size, Ordering.Mode mode) {
+    this.allocator = allocator;
+    this.block = block;
+    this.backing = block.backing;
+    this.start = start;
+    this.size = size;
+    this.mode = mode;
+    this.watch = SafetyNet.watch(this, allocator, block, size);
+  }
+
+  @Override
+  @SuppressWarnings("MustBeClosedChecker") // Closing the lease closes the arena.
+  public synchronized MemorySegment segment() {
+    checkOpen();
+    if (segment == null) {
+      Arena confined = Arena.ofConfined();
+      segment = segmentIn(confined);
+      arena = confined;
+    }
+    return segment;
+  }
+
+  /** Returns the bytes as a segment that dies with an arena, and keeps this lease reachable. */
+  @SuppressWarnings("ReachabilityFenceUsage") // The action exists only to refer to this lease.
+  MemorySegment segmentIn(Arena lifetime) {
+    MemorySegment whole = backing.chunk.segment();
+    if (whole == null) {
+      throw new UnsupportedOperationException(
+          "the CPU cannot address the memory of "
+              + backing.device.id()
+              + "; use Lease.handle, or Buffer.read and Buffer.write");
+    }
+    if (!whole.scope().isAlive()) {
+      throw new IllegalStateException("the wrapped memory was freed before its release action ran");
+    }
+    MemorySegment part =
+        whole
+            .asSlice(block.offset + start, size)
+            .reinterpret(lifetime, _ -> Reference.reachabilityFence(this));
+    synchronizeChunk();
+    hasSegment = true;
+    return mode == Ordering.Mode.READ ? part.asReadOnly() : part;
+  }
+
+  /** Returns a second lease on the bytes of this open one. */
+  public CoreLease again() {
+    block.addPin();
+    return new CoreLease(allocator, block, start, size, mode);
+  }
+
+  /** Closes them all, even if one throws. */
+  public static void closeAll(Collection<CoreLease> leases) {
+    RuntimeException first = null;
+    for (CoreLease lease : leases) {
+      try {
+        lease.close();
+      } catch (RuntimeException e) {
+        first = first == null ? e : first;
+      }
+    }
+    Failures.rethrow(first);
+  }
+
+  public Ordering.Use use() {
+    return new Ordering.Use(block, start, start + size, mode);
+  }
+
+  @Override
+  public synchronized void synchronize() {
+    checkOpen();
+    synchronizeChunk();
+  }
+
+  private void synchronizeChunk() {
+    Chunk chunk = backing.chunk;
+    if (size > 0 && !chunk.isCoherent()) {
+      chunk.synchronize(block.offset + start, size);
+    }
+  }
+
+  @Override
+  public <T> T handle(Class<T> type) {
+    Chunk.Handle handle = chunkHandle();
+    if (handle == null) {
+      throw new UnsupportedOperationException(
+          "%d bytes on %s have no driver handle".formatted(size, backing.device.id()));
+    }
+    return backing.device.pick(type, List.of(handle.value()));
+  }
+
+  @Override
+  public long offset() {
+    Chunk.Handle handle = chunkHandle();
+    return handle == null ? 0 : handle.offset();
+  }
+
+  private synchronized Chunk.@Nullable Handle chunkHandle() {
+    checkOpen();
+    return size == 0 ? null : backing.chunk.handle(block.offset + start);
+  }
+
+  @Override
+  public long size() {
+    return size;
+  }
+
+  @Override
+  public void close() {
+    synchronized (this) {
+      if (isClosed) {
+        return;
+      }
+      if (arena != null) {
+        arena.close(); // Throws on the wrong thread, and the lease stays open.
+      }
+      isClosed = true;
+      if (watch != null) {
+        watch.cancel();
+      }
+    }
+    try {
+      if (hasSegment) {
+        synchronizeChunk();
+      }
+    } finally {
+      allocator.drop(block, Block.PIN);
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  private void checkOpen() {
+    if (isClosed) {
+      throw new IllegalStateException("the lease is closed");
+    }
+  }
+}

@@ -1,0 +1,197 @@
+package dev.sluice.core.buffer;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.sluice.Buffer;
+import dev.sluice.Device;
+import dev.sluice.Fence;
+import dev.sluice.Scope;
+import dev.sluice.ScopeStats;
+import dev.sluice.core.alloc.Allocators;
+import dev.sluice.core.heap.Block;
+import dev.sluice.core.leak.OwnerWatch;
+import dev.sluice.core.reclaim.Ladder;
+import dev.sluice.core.scope.Account;
+import dev.sluice.core.scope.Holdings;
+import java.lang.ref.Reference;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.BooleanSupplier;
+import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The caller's side of a scope. Its handles and its children keep it reachable, and nothing in
+ * Sluice does, so the root of a tree becomes garbage once all of the tree has been dropped.
+ */
+public final class CoreScope implements Scope {
+  /** A handle's place in a scope. Those whose site is not recorded share one. */
+  record Membership(CoreScope scope, Holdings.@Nullable Sighting sighting) {
+    boolean hasEnded() {
+      return scope.holdings.isClosed;
+    }
+
+    /** Runs a change while the scope cannot close, unless it has. */
+    boolean whileOpen(BooleanSupplier change) {
+      synchronized (scope.account.lock) {
+        return !hasEnded() && change.getAsBoolean();
+      }
+    }
+
+    /** Returns false if the scope has closed, and so has dropped the handle's count. */
+    boolean end(Handle handle) {
+      try {
+        return scope.holdings.dismiss(handle.allocator, handle.block, sighting);
+      } finally {
+        Reference.reachabilityFence(scope);
+      }
+    }
+  }
+
+  /** Keeps the root reachable, until this closes and its stale handles need it no more. */
+  @SuppressWarnings("unused")
+  private @Nullable CoreScope parent;
+
+  private final Account account;
+  private final Holdings holdings;
+  private final Membership unsighted = new Membership(this, null);
+  private final @Nullable OwnerWatch watch;
+
+  public CoreScope(String name) {
+    this(new Account(requireNonNull(name, "name"), null), null);
+  }
+
+  private CoreScope(Account account, @Nullable CoreScope parent) {
+    this.parent = parent;
+    this.account = account;
+    this.holdings = account.holdings;
+    this.watch = parent == null ? OwnerWatch.start(this, holdings::reap) : null;
+  }
+
+  @Override
+  public Scope child(String name) {
+    return new CoreScope(holdings.openChild(requireNonNull(name, "name")), this);
+  }
+
+  @Override
+  public String name() {
+    return account.name;
+  }
+
+  @Override
+  public void setLimit(long bytes) {
+    if (bytes < 0) {
+      throw new IllegalArgumentException("a limit cannot be negative: " + bytes);
+    }
+    account.setLimit(bytes);
+  }
+
+  @Override
+  public long liveBytes() {
+    return account.liveBytes();
+  }
+
+  @Override
+  public ScopeStats stats() {
+    return account.stats();
+  }
+
+  @Override
+  public void resetPeaks() {
+    account.resetPeak();
+  }
+
+  @Override
+  public Buffer allocate(Device device, long bytes) {
+    Account refuser = refuserOf(bytes);
+    if (refuser != null) {
+      throw refuser.refusal(Allocators.of(device), bytes);
+    }
+    return takeOrClose(device.allocate(bytes));
+  }
+
+  @Override
+  public Optional<Buffer> tryAllocate(Device device, long bytes) {
+    return refuserOf(bytes) != null
+        ? Optional.empty()
+        : device.tryAllocate(bytes).flatMap(buffer -> Ladder.cheaply(() -> takeOrClose(buffer)));
+  }
+
+  /** Asked first, so that a scope at its limit costs the device nothing. */
+  private @Nullable Account refuserOf(long bytes) {
+    synchronized (account.lock) {
+      holdings.checkOpen();
+      return account.refuserOf(bytes, null);
+    }
+  }
+
+  private Buffer takeOrClose(Buffer buffer) {
+    try {
+      return take(buffer);
+    } catch (RuntimeException | Error e) {
+      buffer.close();
+      throw e;
+    }
+  }
+
+  @Override
+  public long evict() {
+    List<CoreBuffer> handles = retainAll(Block::isPooled);
+    try {
+      return handles.stream().mapToLong(CoreBuffer::evict).sum();
+    } finally {
+      handles.forEach(CoreBuffer::close);
+    }
+  }
+
+  @Override
+  public Fence prefetch() {
+    return Restore.start(retainAll(Block::isSpilled));
+  }
+
+  private List<CoreBuffer> retainAll(Predicate<Block> isWanted) {
+    try {
+      return holdings.retainAll(isWanted, CoreBuffer::whole);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  @Override
+  public Buffer take(Buffer buffer) {
+    CoreBuffer.of(buffer).moveTo(this);
+    return buffer;
+  }
+
+  @Override
+  public Buffer release(Buffer buffer) {
+    CoreBuffer.of(buffer).leave(this);
+    return buffer;
+  }
+
+  /** Takes over a count on a handle's block, unless it throws. */
+  Membership admit(CoreBuffer handle) {
+    Holdings.Sighting sighting = holdings.admit(handle.allocator, handle.block, handle.size);
+    return sighting == null ? unsighted : new Membership(this, sighting);
+  }
+
+  @Override
+  public void close() {
+    List<Holdings.Remnant> remnants;
+    try {
+      remnants = holdings.close();
+      parent = null;
+      if (watch != null) {
+        watch.cancel();
+      }
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+    remnants.forEach(Holdings.Remnant::close);
+  }
+
+  @Override
+  public String toString() {
+    return "scope " + name();
+  }
+}

@@ -1,0 +1,18 @@
+package dev.sluice.core.device;
+
+import dev.sluice.spi.Chunk;
+import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
+
+/** Memory that no driver gave, and what to do when Sluice has finished with it. */
+public record BorrowedChunk(@Nullable MemorySegment segment, Runnable onRelease) implements Chunk {
+  @Override
+  public long address() {
+    return segment == null ? 0 : segment.address();
+  }
+
+  @Override
+  public void release() {
+    onRelease.run();
+  }
+}

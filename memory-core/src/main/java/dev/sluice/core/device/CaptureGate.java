@@ -1,0 +1,129 @@
+package dev.sluice.core.device;
+
+import dev.sluice.Pool;
+import dev.sluice.core.util.Waits;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
+
+/**
+ * Keeps the calls that give memory back away from a capture, which they would spoil by waiting for
+ * the whole device. They are declined or put off, never made to wait, since their callers hold
+ * locks that the capturing thread may need.
+ */
+public final class CaptureGate {
+  /** Shut by every capture: for calls into one driver on behalf of another's memory. */
+  public static final CaptureGate ANY_DEVICE = new CaptureGate();
+
+  /** How long a thread that needs memory to go back waits for the captures of others. */
+  public static final long MAX_WAIT_NANOS = TimeUnit.SECONDS.toNanos(10);
+
+  private static final Map<Pool, CaptureGate> BY_POOL = new ConcurrentHashMap<>();
+
+  // Guarded by this object's monitor.
+  private final List<Runnable> putOff = new ArrayList<>();
+  private final List<Thread> capturers = new ArrayList<>();
+  private int inside;
+  private long shutAt;
+  private long overdueNanos;
+
+  /** A pool's devices share a gate, since an adopted one may be in the context of another. */
+  public static CaptureGate of(Pool pool) {
+    return BY_POOL.computeIfAbsent(pool, _ -> new CaptureGate());
+  }
+
+  /** Returns whether the caller may go on, in which case it must {@link #leave}. */
+  public synchronized boolean tryEnter() {
+    inside += isShut() ? 0 : 1;
+    return !isShut();
+  }
+
+  public synchronized void leave() {
+    inside--;
+    notifyAll();
+  }
+
+  /** Runs an action now, or else when the last capture has ended. */
+  public void runOutside(Runnable action) {
+    synchronized (this) {
+      if (!tryEnter()) {
+        putOff.add(action);
+        return;
+      }
+    }
+    try {
+      action.run();
+    } finally {
+      leave();
+    }
+  }
+
+  public synchronized boolean isShut() {
+    return !capturers.isEmpty();
+  }
+
+  /** Shuts the gate once nobody is inside, so that those who are may enter it again. */
+  public synchronized void shut(Thread capturer) {
+    Waits.awaitOn(this, () -> inside == 0, Long.MAX_VALUE);
+    if (!isShut()) {
+      shutAt = System.nanoTime();
+      overdueNanos = MAX_WAIT_NANOS;
+    }
+    capturers.add(capturer);
+  }
+
+  /** Undoes a {@link #shut}, and hands what was put off to an executor. */
+  public void open(Thread capturer, Executor executor) {
+    List<Runnable> due;
+    synchronized (this) {
+      capturers.remove(capturer);
+      notifyAll();
+      due = isShut() ? List.of() : List.copyOf(putOff);
+      putOff.subList(0, due.size()).clear();
+    }
+    due.forEach(action -> executor.execute(() -> runOutside(action)));
+  }
+
+  /**
+   * Returns true when the gate has been shut for long, and again whenever that time has doubled.
+   */
+  public synchronized boolean takeOverdue() {
+    boolean isOverdue = isShut() && System.nanoTime() - shutAt > overdueNanos;
+    overdueNanos *= isOverdue ? 2 : 1;
+    return isOverdue;
+  }
+
+  /** Runs a step of a capture that another thread may have begun, and that it must not wait for. */
+  public static void runAsCapturer(Runnable step) {
+    ANY_DEVICE.shut(Thread.currentThread());
+    try {
+      step.run();
+    } finally {
+      ANY_DEVICE.open(Thread.currentThread(), Runnable::run);
+    }
+  }
+
+  /** Returns whether the calling thread is part of a capture. */
+  public static boolean isCapturer() {
+    synchronized (ANY_DEVICE) {
+      return ANY_DEVICE.capturers.contains(Thread.currentThread());
+    }
+  }
+
+  /**
+   * Waits for the captures to end, unless this thread is part of one, which others may wait for.
+   * Returns false if the time has run out.
+   */
+  public boolean awaitOpen(long nanos) {
+    if (isCapturer()) {
+      return true;
+    }
+    synchronized (this) {
+      Waits.awaitOn(this, () -> !isShut(), nanos);
+      return !isShut();
+    }
+  }
+}

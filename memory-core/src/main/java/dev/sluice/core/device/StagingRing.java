@@ -1,0 +1,78 @@
+package dev.sluice.core.device;
+
+import static dev.sluice.internal.Sizes.MIB;
+
+import dev.sluice.spi.Chunk;
+import dev.sluice.spi.QueueDriver;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.jspecify.annotations.Nullable;
+
+/** A device's small fixed set of pinned slots, allocated as they are first needed. */
+public final class StagingRing {
+  public static final int SLOTS = 4;
+
+  /** A slot has two halves: one is filled while the other is emptied. */
+  public static final long HALF_BYTES = 4 * MIB;
+
+  private final DeviceContext device;
+  private final Semaphore available = new Semaphore(SLOTS, true);
+
+  /** Guarded by this object's monitor. It never grows, so giving a slot back cannot fail. */
+  private final Deque<Backing> idle = new ArrayDeque<>(SLOTS);
+
+  private final AtomicInteger allocated = new AtomicInteger();
+
+  StagingRing(DeviceContext device) {
+    this.device = device;
+  }
+
+  /** Takes a slot, and waits for one if all are in use. */
+  public Backing take() {
+    available.acquireUninterruptibly();
+    try {
+      Backing slot = takeIdle();
+      return slot != null ? slot : allocate();
+    } catch (RuntimeException | Error e) {
+      available.release();
+      throw e;
+    }
+  }
+
+  private Backing allocate() {
+    long bytes = 2 * HALF_BYTES;
+    Chunk chunk =
+        device.driver instanceof QueueDriver driver
+            ? driver.allocatePinned(bytes)
+            : device.driver.allocate(bytes);
+    allocated.incrementAndGet();
+    return Backing.of(device, Backing.Origin.STAGING, chunk, bytes);
+  }
+
+  private synchronized @Nullable Backing takeIdle() {
+    return idle.poll();
+  }
+
+  public synchronized void give(Backing slot) {
+    idle.push(slot);
+    available.release();
+  }
+
+  /** Releases the slots that are not in use. */
+  public void trim() {
+    for (int i = 0; i < SLOTS && available.tryAcquire(); i++) {
+      Backing slot = takeIdle();
+      available.release();
+      if (slot != null) {
+        allocated.decrementAndGet();
+        slot.release();
+      }
+    }
+  }
+
+  public long bytes() {
+    return allocated.get() * 2L * HALF_BYTES;
+  }
+}

@@ -1,0 +1,190 @@
+package dev.sluice.core.event;
+
+import dev.sluice.Route;
+import dev.sluice.core.device.DeviceContext;
+import dev.sluice.core.heap.Block;
+import dev.sluice.core.heap.Notes;
+import dev.sluice.internal.Settings;
+import java.util.HashMap;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Turns events into the records of a {@link RecordingFile}, whose format docs/recording.md gives.
+ * While nothing is recorded, the JIT compiles the calls away.
+ */
+public final class Recorder {
+  /** Read under the recording's lock, so that a device's last record has its last levels. */
+  public interface Levels {
+    long reservedBytes();
+
+    long limitBytes();
+  }
+
+  private static final int DEVICE = 1;
+  private static final int ALLOCATE = 2;
+  private static final int FREE = 3;
+  private static final int MOVE = 4;
+  private static final int SPILL = 5;
+  private static final int LABEL = 6;
+  private static final int RESERVED = 7;
+  private static final int COPY = 8;
+  private static final int REFUSED = 9;
+
+  /** Its monitor also guards the fields below, and every block's {@link Notes#serial}. */
+  private static final @Nullable RecordingFile FILE =
+      Settings.text("sluice.record").map(RecordingFile::create).orElse(null);
+
+  private static final Map<String, Integer> DEVICES = new HashMap<>();
+  private static long allocations;
+
+  private Recorder() {}
+
+  public static void allocated(DeviceContext device, Block block) {
+    if (FILE != null && block.size > 0) {
+      Notes notes = block.note();
+      synchronized (FILE) {
+        FILE.awaitRoom();
+        allocate(FILE, device, block, notes);
+      }
+    }
+  }
+
+  private static void allocate(RecordingFile file, DeviceContext device, Block block, Notes notes) {
+    long bytes = block.liveBytes();
+    notes.serial = 0;
+    if (bytes > 0) {
+      int number = numberOf(file, device);
+      file.begin(ALLOCATE)
+          .number(number)
+          .number(bytes)
+          .number(block.backing.serial)
+          .number(block.offset);
+      notes.serial = ++allocations;
+    }
+  }
+
+  public static void freed(Notes notes) {
+    if (FILE != null) {
+      synchronized (FILE) {
+        FILE.awaitRoom();
+        beginAbout(FILE, FREE, notes);
+      }
+    }
+  }
+
+  /** Records a buffer that grows in place as a new allocation of its committed bytes. */
+  public static void resized(DeviceContext device, Block block) {
+    if (FILE != null) {
+      Notes notes = block.note();
+      synchronized (FILE) {
+        FILE.awaitRoom();
+        beginAbout(FILE, FREE, notes);
+        allocate(FILE, device, block, notes);
+        label(FILE, block);
+      }
+    }
+  }
+
+  public static void moved(Block block) {
+    if (FILE != null) {
+      synchronized (FILE) {
+        FILE.awaitRoom();
+        if (beginAbout(FILE, MOVE, block.notes())) {
+          FILE.number(block.backing.serial).number(block.offset);
+        }
+      }
+    }
+  }
+
+  public static void spilled(Block block) {
+    if (FILE != null) {
+      synchronized (FILE) {
+        FILE.awaitRoom();
+        beginAbout(FILE, SPILL, block.notes());
+      }
+    }
+  }
+
+  public static void labelled(Block block) {
+    if (FILE != null) {
+      synchronized (FILE) {
+        FILE.awaitRoom();
+        label(FILE, block);
+      }
+    }
+  }
+
+  private static void label(RecordingFile file, Block block) {
+    Notes notes = block.notes();
+    if (notes != null && beginAbout(file, LABEL, notes)) {
+      file.text(block.scopeName()).text(notes.tag);
+    }
+  }
+
+  public static void reserved(DeviceContext device, Levels levels) {
+    if (FILE != null) {
+      synchronized (FILE) {
+        FILE.awaitRoom();
+        int number = numberOf(FILE, device);
+        FILE.begin(RESERVED)
+            .number(number)
+            .number(levels.reservedBytes())
+            .number(levels.limitBytes());
+      }
+    }
+  }
+
+  public static void copied(
+      DeviceContext from, DeviceContext to, Route.Kind kind, long bytes, long nanos) {
+    if (FILE != null) {
+      synchronized (FILE) {
+        FILE.awaitRoom();
+        int source = numberOf(FILE, from);
+        int target = numberOf(FILE, to);
+        FILE.begin(COPY)
+            .number(source)
+            .number(target)
+            .number(kind == Route.Kind.DIRECT ? 0 : 1)
+            .number(bytes)
+            .number(nanos);
+      }
+    }
+  }
+
+  public static void refused(DeviceContext device, long bytes) {
+    if (FILE != null) {
+      synchronized (FILE) {
+        FILE.awaitRoom();
+        int number = numberOf(FILE, device);
+        FILE.begin(REFUSED).number(number).number(bytes);
+      }
+    }
+  }
+
+  /** Writes out what there is, and lets go of the JVM until the next event. */
+  public static void pause() {
+    if (FILE != null) {
+      FILE.pause();
+    }
+  }
+
+  /** Begins a record about an allocation, unless that is not in the recording. */
+  private static boolean beginAbout(RecordingFile file, int type, @Nullable Notes notes) {
+    if (notes == null || notes.serial == 0) {
+      return false;
+    }
+    file.begin(type).number(allocations - notes.serial);
+    return true;
+  }
+
+  private static int numberOf(RecordingFile file, DeviceContext device) {
+    Integer number = DEVICES.get(device.id());
+    if (number == null) {
+      number = DEVICES.size();
+      DEVICES.put(device.id(), number);
+      file.begin(DEVICE).number(number).text(device.id()).number(device.totalBytes());
+    }
+    return number;
+  }
+}

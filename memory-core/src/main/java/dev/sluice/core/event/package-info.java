@@ -1,0 +1,2 @@
+/** Flight Recorder's events, and the recording. */
+package dev.sluice.core.event;

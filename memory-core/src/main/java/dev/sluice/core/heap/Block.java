@@ -1,0 +1,372 @@
+package dev.sluice.core.heap;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.sluice.core.device.Backing;
+import dev.sluice.core.device.CommitMap;
+import dev.sluice.core.device.Place;
+import dev.sluice.core.util.VarHandles;
+import dev.sluice.core.util.Waits;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+import java.lang.ref.Reference;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A range of a chunk: an entry of the slab while an allocation occupies it, and a node of the
+ * {@link FreeIndex} throughout. Blocks are recycled; handles never are.
+ *
+ * <p>One word holds the count of owners (handles), the count of pins (accesses and leases) and some
+ * flags. Whoever takes both counts to zero releases the block. A count is raised only while there
+ * is an owner, but that may be the block's next tenant, so a handle checks that it is still open
+ * <em>after</em> it has raised one.
+ */
+public sealed class Block extends BlockPlace implements Place.Tenant {
+  /** A block's record of the operations on it. The heap only needs to know if there is one. */
+  public interface History {}
+
+  public static final long OWNER = 1;
+  public static final long PIN = 1L << 29;
+  private static final long OWNERS = PIN - 1;
+  private static final long PINS = OWNERS * PIN;
+
+  /**
+   * One of the pins is a lease, or was since there were last none. Any other pin ends by itself.
+   */
+  private static final long LEASED = 1L << 58;
+
+  /** A {@link #PIN} that is a lease. */
+  public static final long LEASE = PIN | LEASED;
+
+  /** Has {@link Notes}, which the next tenant must not inherit. */
+  public static final long NOTED = 1L << 59;
+
+  private static final long SPILLABLE = 1L << 60;
+  private static final long HAS_LEDGER = 1L << 61;
+
+  /** A mover waits for the pins to go, and new ones wait for it. */
+  private static final long WANTED = 1L << 62;
+
+  private static final long MOVING = 1L << 63;
+
+  private static final long POLL_NANOS = 50_000;
+
+  // A minute, and the time to copy at 10 MB/s. Only a pin that an Error has stranded lasts longer.
+  private static final long MIN_DRAIN_NANOS = TimeUnit.MINUTES.toNanos(1);
+  private static final long DRAIN_NANOS_PER_BYTE = 100;
+
+  private static final VarHandle STATE = VarHandles.of(MethodHandles.lookup(), "state", long.class);
+  private static final VarHandle NOTES =
+      VarHandles.of(MethodHandles.lookup(), "notes", Notes.class);
+
+  /** Keeps the next object on the Java heap away from the words that every use writes. */
+  static final class Padded extends Block {
+    @SuppressWarnings("unused")
+    private long after0, after1, after2, after3, after4, after5, after6, after7;
+
+    Padded(Backing backing, long offset, long size) {
+      super(backing, offset, size);
+    }
+  }
+
+  // Guarded by the lock of Ordering.
+  private @Nullable History ledger;
+
+  private volatile @Nullable Notes notes;
+  private volatile long state;
+
+  /** Holds {@link #requestedBytes} or {@link #lastMark}: no block has both, and size counts. */
+  private long bytesOrMark;
+
+  /** The watch on the first handle, which the block keeps reachable. */
+  public @Nullable Reference<?> watch;
+
+  public Block(Backing backing, long offset, long size) {
+    super(backing, offset, size);
+  }
+
+  public Place placeAt(long offsetInBlock) {
+    return new Place(backing, offset + offsetInBlock, this);
+  }
+
+  @Override
+  public CommitMap.@Nullable Run widenOverLeases(CommitMap.Run pages, long page) {
+    Notes.Residency spill = spill();
+    Block occupant = spill == null ? this : spill.occupant();
+    if (occupant.backing instanceof HeapChunk chunk) {
+      return requireNonNull(chunk.heap).widenOverLeases(occupant, pages, page);
+    }
+    return isLeased() ? null : pages;
+  }
+
+  /** Returns the bytes that a live block has asked of the heap: none, if it lies outside. */
+  public long requestedBytes() {
+    return bytesOrMark;
+  }
+
+  /** Returns the number of the mark that a block on a queue's shelf waits for. */
+  public long lastMark() {
+    return bytesOrMark;
+  }
+
+  void setLastMark(long number) {
+    bytesOrMark = number;
+  }
+
+  public boolean isPooled() {
+    return bytesOrMark > 0;
+  }
+
+  /** Returns the size that was asked for, or that of the memory outside the heap. */
+  public long askedBytes() {
+    return isPooled() ? bytesOrMark : size;
+  }
+
+  public long liveBytes() {
+    if (isPooled()) {
+      return bytesOrMark;
+    }
+    Backing.Commitment growth = backing.growth;
+    return growth != null ? growth.liveBytes() : backing.origin == Backing.Origin.MAPPED ? 0 : size;
+  }
+
+  /** Gives the block its first holders. */
+  public void open(long bytes, long holds) {
+    bytesOrMark = bytes;
+    STATE.setRelease(this, holds);
+  }
+
+  /** Adds an {@link #OWNER}, a {@link #PIN} or a {@link #LEASE}, unless the last owner has gone. */
+  public boolean tryHold(long hold, boolean ignoresWanted) {
+    long obstacles = hold == OWNER ? 0 : ignoresWanted ? MOVING : MOVING | WANTED;
+    long field = hold == OWNER ? OWNERS : PINS;
+    while (true) {
+      long seen = state;
+      if ((seen & OWNERS) == 0) {
+        return false;
+      }
+      if ((seen & field) == field) {
+        throw new IllegalStateException("a block has too many handles or leases: " + OWNERS);
+      }
+      if ((seen & obstacles) != 0) {
+        awaitClear(obstacles);
+      } else if (STATE.compareAndSet(this, seen, with(seen, hold))) {
+        return true;
+      }
+    }
+  }
+
+  private static long with(long state, long hold) {
+    long kept = (state & PINS) == 0 ? state & ~LEASED : state;
+    return (kept + (hold & ~LEASED)) | (hold & LEASED);
+  }
+
+  /** Makes the caller's pin a lease. */
+  public void markLeased() {
+    setFlag(LEASED, true);
+  }
+
+  /** Adds a pin to a block that the caller has pinned. */
+  public void addPin() {
+    long _ = (long) STATE.getAndAdd(this, PIN);
+  }
+
+  /** Removes what {@link #tryHold} added, and returns the state that this leaves. */
+  public long drop(long hold) {
+    long count = hold & ~LEASED;
+    return (long) STATE.getAndAdd(this, -count) - count;
+  }
+
+  /** Returns whether nothing holds the block, and its release has nothing to end. */
+  public static boolean isBlank(long state) {
+    return (state & ~LEASED) == 0;
+  }
+
+  public static boolean isSpillableAndUnpinned(long state) {
+    return (state & (SPILLABLE | PINS)) == SPILLABLE;
+  }
+
+  public static boolean isUnheld(long state) {
+    return (state & (OWNERS | PINS)) == 0;
+  }
+
+  public boolean isHeld() {
+    return !isUnheld(state);
+  }
+
+  public boolean isWanted() {
+    return (state & WANTED) != 0;
+  }
+
+  public boolean isPinned() {
+    return (state & PINS) != 0;
+  }
+
+  public boolean isLeased() {
+    long seen = state;
+    return (seen & PINS) != 0 && (seen & LEASED) != 0;
+  }
+
+  public boolean hasOnePin() {
+    return (state & PINS) == PIN;
+  }
+
+  public boolean isSpillable() {
+    return (state & SPILLABLE) != 0;
+  }
+
+  /** Returns a held block's notes for writing, which are made if it has none of its own. */
+  public Notes note() {
+    Notes known = notes;
+    return known != null && !known.isBare ? known : makeNotes();
+  }
+
+  private synchronized Notes makeNotes() {
+    Notes known = notes;
+    if (known == null || known.isBare) {
+      known = new Notes(known == null ? null : known.owners, false);
+      setNotes(known);
+    }
+    return known;
+  }
+
+  /** Sets the scopes of a held block, under its monitor. */
+  public void setOwners(Notes.@Nullable Ownership owners) {
+    Notes known = notes;
+    if (known != null && !known.isBare) {
+      known.owners = owners;
+    } else if (owners == null) {
+      clearNotes();
+    } else {
+      setNotes(owners.bareNotes());
+    }
+  }
+
+  private void setNotes(Notes successor) {
+    setFlag(NOTED, true);
+    NOTES.setRelease(this, successor);
+  }
+
+  public @Nullable Notes notes() {
+    return notes;
+  }
+
+  public void clearNotes() {
+    NOTES.setRelease(this, (Notes) null);
+  }
+
+  public Notes.@Nullable Residency spill() {
+    Notes known = notes;
+    return known == null ? null : known.spill;
+  }
+
+  public boolean isSpilled() {
+    Notes.Residency spill = spill();
+    return spill != null && spill.isSpilled();
+  }
+
+  public Notes.@Nullable Ownership owners() {
+    Notes known = notes;
+    return known == null ? null : known.owners;
+  }
+
+  public String scopeName() {
+    Notes.Ownership owners = owners();
+    return owners == null ? "" : owners.name();
+  }
+
+  public void setSpill(Notes.@Nullable Residency spill) {
+    note().spill = spill;
+    setFlag(SPILLABLE, spill != null);
+  }
+
+  private void setFlag(long flag, boolean isOn) {
+    long _ =
+        isOn
+            ? (long) STATE.getAndBitwiseOr(this, flag)
+            : (long) STATE.getAndBitwiseAnd(this, ~flag);
+  }
+
+  public boolean hasLedger() {
+    return (state & HAS_LEDGER) != 0;
+  }
+
+  public @Nullable History ledger() {
+    return ledger;
+  }
+
+  public void setLedger(@Nullable History ledger) {
+    this.ledger = ledger;
+    setFlag(HAS_LEDGER, ledger != null);
+  }
+
+  /** Returns whether the block has an owner, and no pin and no operation. */
+  public boolean isMovable() {
+    return isMovable(state, 0);
+  }
+
+  private static boolean isMovable(long state, long ignored) {
+    return (state & OWNERS) != 0
+        && (state & ~(OWNERS | LEASED | NOTED | SPILLABLE | WANTED | ignored)) == 0;
+  }
+
+  /**
+   * Takes the only pin, and holds new ones back until {@link #endMove}.
+   *
+   * @param mayBeBusy whether the caller will wait for the block's operations
+   */
+  public boolean tryBeginMove(boolean mayBeBusy) {
+    long ignored = mayBeBusy ? HAS_LEDGER : 0;
+    // An owner that comes or goes, or an operation that ends, is no reason to give up.
+    for (long seen = state; isMovable(seen, ignored); seen = state) {
+      if (STATE.compareAndSet(this, seen, (seen | PIN | MOVING) & ~(WANTED | LEASED))) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** How a wait for a block's pins has ended. */
+  public enum Drain {
+    DONE,
+    LEASED,
+    /** A pin has lasted longer than any copy of the block would. */
+    STRANDED
+  }
+
+  /**
+   * Holds new pins back until the reads, writes and blocking copies under way have ended. The
+   * caller holds an owner, and must call {@link #admitPins}.
+   */
+  public Drain drainPins() {
+    long deadline =
+        System.nanoTime() + MIN_DRAIN_NANOS + Math.min(size, 1L << 50) * DRAIN_NANOS_PER_BYTE;
+    do {
+      setFlag(WANTED, true);
+      if (!isPinned()) {
+        return Drain.DONE;
+      }
+      Waits.pause(POLL_NANOS);
+      if (isLeased()) {
+        return Drain.LEASED;
+      }
+    } while (System.nanoTime() - deadline < 0);
+    return Drain.STRANDED;
+  }
+
+  public synchronized void admitPins() {
+    setFlag(WANTED, false);
+    notifyAll();
+  }
+
+  /** Lets others pin again. The mover still has to drop its own pin. */
+  public synchronized void endMove() {
+    setFlag(MOVING, false);
+    notifyAll();
+  }
+
+  private synchronized void awaitClear(long obstacles) {
+    Waits.awaitOn(this, () -> (state & obstacles) == 0, Long.MAX_VALUE);
+  }
+}

@@ -1,0 +1,475 @@
+package dev.sluice.core.heap;
+
+import static dev.sluice.internal.Sizes.alignDown;
+import static dev.sluice.internal.Sizes.alignUp;
+import static java.util.Objects.requireNonNull;
+
+import dev.sluice.core.device.CommitMap;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The chunks of one device and the blocks in them, behind one lock, which is this object's monitor.
+ * Nothing here calls a driver: {@link Reservoir} brings memory and takes it away. Nor does the lock
+ * cover work that grows with the number of blocks: walks and trims go in slices.
+ */
+public final class Heap {
+  /** How many blocks of a size class an ordinary search looks at. */
+  static final int QUICK = 8;
+
+  private static final int MOST_SURVEYED = 128;
+
+  /** How many blocks are visited for each time that the lock is taken. */
+  private static final int SLICE = 256;
+
+  /** Committed granules that no block uses. */
+  public record Idle(Block hole, HeapChunk backing, CommitMap commits, CommitMap.Run run) {}
+
+  /** A block as it was at one moment. */
+  public record Entry(Block block, HeapChunk backing, long offset, long size, boolean isFree) {
+    public static Entry of(Block block) {
+      return new Entry(
+          block, block.home(), block.offset, block.size, block.freeIn == block.home().index);
+    }
+  }
+
+  /** One tier's holes, and the size of its chunks. */
+  private static final class Space {
+    final FreeIndex index = new FreeIndex();
+    long bytes;
+    boolean mayHaveEmptyChunk;
+  }
+
+  public final long baseAlignment;
+  private final Space small = new Space();
+  private final Space large = new Space();
+  private final List<HeapChunk> backings = new ArrayList<>();
+
+  /** Written under the lock, and read without it. */
+  private final AtomicLong usedBytes = new AtomicLong();
+
+  private long carvedBytes;
+  private long recentPeakBytes;
+
+  public Heap(long baseAlignment) {
+    this.baseAlignment = baseAlignment;
+  }
+
+  /** Returns the size of a free block that is sure to hold an aligned one. */
+  public long roomFor(long size, long alignment) {
+    return size + alignment - baseAlignment;
+  }
+
+  /**
+   * Takes a block that has memory behind it, if the best fit does.
+   *
+   * @param mostBlocks how many of that size to take at once, chained through {@code nextFree}
+   */
+  public synchronized @Nullable Block takeBacked(long size, long alignment, int mostBlocks) {
+    FreeIndex index = indexOf(Tier.of(size));
+    Block hole = index.find(roomFor(size, alignment), QUICK);
+    if (hole == null) {
+      return null;
+    }
+    long offset = alignment == baseAlignment ? hole.offset : alignedOffset(hole, alignment);
+    long bytes = mostBlocks == 1 ? size : size * Math.min(mostBlocks, (hole.end() - offset) / size);
+    CommitMap commits = hole.home().commits;
+    if (commits != null && !commits.covers(offset, offset + bytes)) {
+      if (!commits.covers(offset, offset + size)) {
+        return null;
+      }
+      bytes = size;
+    }
+    Block first = carve(hole, offset, bytes);
+    try {
+      for (Block block = first; block.size > size; block = block.nextFree) {
+        block.nextFree = index.split(block, size);
+      }
+    } catch (OutOfMemoryError noNode) {
+      freeAll(first);
+      throw noNode;
+    }
+    return first;
+  }
+
+  /**
+   * Takes the best fit, whether or not it has memory behind it.
+   *
+   * @param isThorough whether to search on if the first few holes of the size's class are too small
+   */
+  public synchronized @Nullable Block take(
+      Tier tier, long size, long alignment, boolean isThorough) {
+    long room = roomFor(size, alignment);
+    Block hole = isThorough ? indexOf(tier).findAny(room) : indexOf(tier).find(room, QUICK);
+    return hole == null ? null : carve(hole, alignedOffset(hole, alignment), size);
+  }
+
+  /** Takes a block from a hole, unless the hole has changed since the entry was made. */
+  public synchronized @Nullable Block takeFrom(Entry hole, long size, long alignment) {
+    Block block = hole.block;
+    boolean fits =
+        block.backing == hole.backing
+            && block.freeIn == hole.backing.index
+            && block.offset == hole.offset
+            && block.size >= roomFor(size, alignment);
+    return fits ? carve(block, alignedOffset(block, alignment), size) : null;
+  }
+
+  /** Adds a chunk, and returns its one hole. */
+  public synchronized Entry add(HeapChunk backing, Tier tier) {
+    backing.tier = tier;
+    backings.add(backing);
+    Block whole;
+    try {
+      whole = indexOf(tier).add(backing);
+    } catch (OutOfMemoryError noNode) {
+      backings.removeLast();
+      throw noNode;
+    }
+    backing.heap = this;
+    backing.index = indexOf(tier);
+    spaceOf(tier).bytes += backing.size;
+    spaceOf(tier).mayHaveEmptyChunk = true;
+    return Entry.of(whole);
+  }
+
+  /**
+   * Adds a chunk and takes its first block in one step, so that no other thread gets there first.
+   */
+  public synchronized Block addAndTake(HeapChunk backing, long size, long alignment) {
+    Block whole = add(backing, Tier.of(size)).block;
+    return carve(whole, alignedOffset(whole, alignment), size);
+  }
+
+  private Space spaceOf(Tier tier) {
+    return tier == Tier.SMALL ? small : large;
+  }
+
+  private FreeIndex indexOf(Tier tier) {
+    return spaceOf(tier).index;
+  }
+
+  private Block carve(Block hole, long offset, long size) {
+    Block block = indexOf(hole.home().tier).carve(hole, offset, size);
+    addUsed(size);
+    recentPeakBytes = Math.max(recentPeakBytes, usedBytes.getPlain());
+    carvedBytes += size;
+    return block;
+  }
+
+  private static long alignedOffset(Block hole, long alignment) {
+    long base = hole.backing.chunk.address();
+    return alignUp(base + hole.offset, alignment) - base;
+  }
+
+  /** Frees a block that is on no chain. */
+  public synchronized void free(Block block) {
+    freeOne(block);
+  }
+
+  private void freeOne(Block block) {
+    addUsed(-block.size);
+    HeapChunk backing = block.home();
+    if (indexOf(backing.tier).free(block).size == backing.size) {
+      spaceOf(backing.tier).mayHaveEmptyChunk = true;
+    }
+  }
+
+  /** Frees blocks that are chained through {@code nextFree}. */
+  synchronized void freeAll(Block chain) {
+    Block block = chain;
+    while (block != null) {
+      Block next = block.nextFree;
+      freeOne(block);
+      block = next;
+    }
+  }
+
+  /** Takes a live block out of its chunk, and frees the place that it leaves. */
+  public synchronized void detach(Block block) {
+    Block standIn = new Block(block.backing, 0, block.size);
+    FreeIndex.replace(block, standIn);
+    block.below = null;
+    block.above = null;
+    free(standIn);
+  }
+
+  /** Puts a detached block in a place that was taken for it. */
+  public synchronized void attach(Block block, Block place) {
+    FreeIndex.replace(place, block);
+  }
+
+  public long alignmentOf(Block block) {
+    Notes notes = block.notes();
+    return notes == null ? baseAlignment : Math.max(baseAlignment, 1L << notes.alignmentShift);
+  }
+
+  /** Puts a block in the place of another of its size, and frees the place that it leaves. */
+  public synchronized void relocate(Block block, Block destination) {
+    FreeIndex.swap(block, destination);
+    free(destination);
+  }
+
+  /**
+   * Takes out one of a tier's chunks that is all free, for the caller to release. A range that has
+   * more than the bytes wanted stays, to be decommitted in part.
+   *
+   * @param mayOvershoot whether a chunk may go that is larger than what is wanted
+   */
+  public synchronized @Nullable HeapChunk removeEmpty(
+      Tier tier, long wantedBytes, boolean mayOvershoot) {
+    if (wantedBytes <= 0 || !spaceOf(tier).mayHaveEmptyChunk) {
+      return null;
+    }
+    boolean isAnyLeft = false;
+    for (HeapChunk backing : backings) {
+      if (backing.tier == tier && requireNonNull(backing.lowest).size == backing.size) {
+        boolean fits =
+            backing.heldBytes() <= wantedBytes || (mayOvershoot && backing.commits == null);
+        if (fits && indexOf(tier).removeIfEmpty(backing)) {
+          backings.remove(backing);
+          spaceOf(tier).bytes -= backing.size;
+          return backing;
+        }
+        isAnyLeft |= backing.lowest.freeIn == backing.index;
+      }
+    }
+    spaceOf(tier).mayHaveEmptyChunk = isAnyLeft;
+    return null;
+  }
+
+  /**
+   * Unmarks idle granules until they add up to the bytes wanted, starting with those that best fit
+   * reaches last: the tops of the largest holes. No block gets them until the caller has
+   * decommitted them, or marked them again.
+   *
+   * @param unit a multiple of the granule; smaller pieces stay
+   * @param taken gets the granules
+   * @return whether it has stopped at the end of a slice, so that another call may find more
+   */
+  public synchronized boolean removeIdle(long wantedBytes, long unit, List<Idle> taken) {
+    long[] wanted = {wantedBytes};
+    int[] trimmed = {0};
+    BooleanSupplier goesOn = () -> wanted[0] > 0 && Math.max(trimmed[0], 4 * taken.size()) < SLICE;
+    for (FreeIndex index : List.of(large.index, small.index)) {
+      index.visitUntrimmed(
+          unit,
+          hole -> {
+            if (goesOn.getAsBoolean()) {
+              wanted[0] -= removeIdle(hole, wanted[0], unit, taken);
+              CommitMap commits = hole.home().commits;
+              if (commits == null || commits.committedWithin(hole.offset, hole.end()).isEmpty()) {
+                trimmed[0] += index.markTrimmed(hole) ? 1 : 0;
+              }
+            }
+            return goesOn.getAsBoolean();
+          });
+    }
+    return wanted[0] > 0 && !goesOn.getAsBoolean();
+  }
+
+  private static long removeIdle(Block hole, long wantedBytes, long unit, List<Idle> taken) {
+    CommitMap commits = hole.home().commits;
+    if (commits == null) {
+      return 0;
+    }
+    long removed = 0;
+    long step = Math.max(unit, commits.granule);
+    for (CommitMap.Run run : commits.committedWithin(hole.offset, hole.end()).reversed()) {
+      long top = alignDown(run.to(), step);
+      long bytes = alignUp(Math.min(wantedBytes - removed, top - alignUp(run.from(), step)), step);
+      if (bytes > 0) {
+        taken.add(new Idle(hole, hole.home(), commits, new CommitMap.Run(top - bytes, top)));
+        try {
+          commits.remove(taken.getLast().run);
+        } catch (OutOfMemoryError e) {
+          taken.removeLast();
+          throw e;
+        }
+        removed += bytes;
+      }
+    }
+    return removed;
+  }
+
+  /** Has later trims look at a hole again. */
+  public synchronized void markUntrimmed(Block hole) {
+    if (hole.backing instanceof HeapChunk chunk) { // By now it may be live, and spilled to a file.
+      indexOf(chunk.tier).markUntrimmed(hole);
+    }
+  }
+
+  /** Does so for the holes above a block that start below an offset. */
+  public synchronized void markUntrimmedAbove(Block block, long end) {
+    for (Block next = block.above; next != null && next.offset < end; next = next.above) {
+      markUntrimmed(next);
+    }
+  }
+
+  public synchronized List<CommitMap.Run> missingFor(CommitMap commits, long from, long to) {
+    return commits.missingFor(from, to);
+  }
+
+  public synchronized void markCommitted(CommitMap commits, CommitMap.Run run) {
+    commits.add(run);
+  }
+
+  /** Returns the size of a tier's chunks. */
+  public synchronized long bytesOf(Tier tier) {
+    return spaceOf(tier).bytes;
+  }
+
+  private synchronized List<HeapChunk> chunksOf(Tier tier) {
+    return backings.stream().filter(backing -> backing.tier == tier).toList();
+  }
+
+  /** Returns the blocks of each of a tier's chunks, as {@link #walk} finds them. */
+  public List<List<Entry>> layout(Tier tier) {
+    List<List<Entry>> chunks = new ArrayList<>();
+    for (HeapChunk backing : chunksOf(tier)) {
+      List<Entry> entries = new ArrayList<>();
+      walk(backing, entries::add);
+      chunks.add(entries);
+    }
+    return chunks;
+  }
+
+  /** Visits every block, free ones too, as {@link #walk} does. */
+  public void forEachEntry(Consumer<Entry> visitor) {
+    for (Tier tier : Tier.values()) {
+      chunksOf(tier).forEach(backing -> walk(backing, visitor));
+    }
+  }
+
+  public void forEachBlock(Consumer<Block> visitor) {
+    forEachEntry(entry -> visitor.accept(entry.block));
+  }
+
+  /**
+   * Visits a chunk's blocks in address order, with no lock held. One that stays in place meanwhile
+   * is visited once; others may be missed.
+   */
+  private void walk(HeapChunk backing, Consumer<Entry> visitor) {
+    List<Entry> slice = List.of();
+    for (long at = 0; at < backing.size; ) {
+      slice = sliceAfter(slice, backing, at);
+      for (Entry entry : slice) {
+        if (entry.offset >= at) {
+          visitor.accept(entry);
+        }
+        at = Math.max(at, entry.offset + entry.size);
+      }
+    }
+  }
+
+  /** Goes on from the last block of a slice that is still in the chunk, at or below an offset. */
+  private synchronized List<Entry> sliceAfter(
+      List<Entry> previous, HeapChunk backing, long offset) {
+    Block block = backing.lowest;
+    for (Entry entry : previous.reversed()) {
+      if (entry.block.backing == backing && entry.block.offset <= offset && isLinked(entry.block)) {
+        block = entry.block;
+        break;
+      }
+    }
+    List<Entry> slice = new ArrayList<>();
+    for (; block != null && slice.size() < SLICE; block = block.above) {
+      slice.add(Entry.of(block));
+    }
+    return slice;
+  }
+
+  private static boolean isLinked(Block block) {
+    return block.below == null ? block.home().lowest == block : block.below.above == block;
+  }
+
+  /**
+   * Widens a range of addresses that overlaps a block, in whole pages, until it holds all of each
+   * leased block that it touches. Returns null if there are too many blocks to look at.
+   */
+  synchronized CommitMap.@Nullable Run widenOverLeases(
+      Block block, CommitMap.Run pages, long page) {
+    if (!isLinked(block)) {
+      return null;
+    }
+    long base = requireNonNull(block.backing.memory).address();
+    long from = pages.from();
+    long to = pages.to();
+    int left = 4 * SLICE;
+    for (Block next = block;
+        next != null && base + next.end() > from && left-- > 0;
+        next = next.below) {
+      from = next.isLeased() ? Math.min(from, alignDown(base + next.offset, page)) : from;
+    }
+    for (Block next = block;
+        next != null && base + next.offset < to && left-- > 0;
+        next = next.above) {
+      to = next.isLeased() ? Math.max(to, alignUp(base + next.end(), page)) : to;
+    }
+    return left < 0 ? null : new CommitMap.Run(from, to);
+  }
+
+  /** Returns about how many blocks there are, free or not. */
+  public synchronized long blockCount() {
+    return small.index.blockCount() + large.index.blockCount();
+  }
+
+  /** Returns the free block just below another, if there is one. */
+  public synchronized @Nullable Entry holeBelow(Block block) {
+    Block below = block.below;
+    return below != null && below.freeIn == below.home().index ? Entry.of(below) : null;
+  }
+
+  /** Returns the free block just above another, if there is one. */
+  public synchronized @Nullable Entry holeAbove(Block block) {
+    Block above = block.above;
+    return above != null && above.freeIn == above.home().index ? Entry.of(above) : null;
+  }
+
+  /** Returns the size of all blocks that were ever taken. */
+  public synchronized long carvedBytes() {
+    return carvedBytes;
+  }
+
+  /** Returns the size of all blocks that are live, pending or cached. */
+  public long usedBytes() {
+    return usedBytes.get();
+  }
+
+  private void addUsed(long change) {
+    usedBytes.setRelease(usedBytes.getPlain() + change);
+  }
+
+  /** Returns the most that was used since the last call. */
+  public synchronized long takePeak() {
+    long peak = recentPeakBytes;
+    recentPeakBytes = usedBytes.getPlain();
+    return peak;
+  }
+
+  /**
+   * Returns the largest free run that has memory behind it, to within a size class. After a trim no
+   * hole has much, so only each tier's largest few are looked at.
+   */
+  public synchronized long largestFreeBytes() {
+    long[] largest = {0};
+    for (FreeIndex index : List.of(large.index, small.index)) {
+      int[] visited = {0};
+      index.visitLargest(
+          baseAlignment,
+          hole -> {
+            CommitMap commits = hole.home().commits;
+            largest[0] =
+                Math.max(
+                    largest[0],
+                    commits == null ? hole.size : commits.longestRunIn(hole.offset, hole.end()));
+            return hole.size > largest[0] && ++visited[0] < MOST_SURVEYED;
+          });
+    }
+    return largest[0];
+  }
+}

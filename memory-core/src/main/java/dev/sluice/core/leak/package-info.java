@@ -1,0 +1,2 @@
+/** Finds leaks and overruns. */
+package dev.sluice.core.leak;

@@ -1,0 +1,2 @@
+/** Wires the layers into devices, and shows them to the API and to JMX. */
+package dev.sluice.core;

@@ -1,0 +1,2 @@
+/** The caller's queues, launches and captures. */
+package dev.sluice.core.queue;

@@ -1,0 +1,2 @@
+/** Makes room on a device, or says why it cannot. */
+package dev.sluice.core.reclaim;

@@ -1,0 +1,75 @@
+package dev.sluice.core.scope;
+
+import dev.sluice.core.heap.Block;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.IdentityHashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
+
+/**
+ * The blocks on which one scope owns handles, at one reference each. Guarded by the scope's lock.
+ *
+ * <p>A block has no room to remember its position here, so a pooled one that leaves stays listed
+ * until half the list is stale. {@link Owners} has the truth.
+ */
+final class OwnedBlocks {
+  private final Account account;
+  private List<Block> pooled = new ArrayList<>();
+  private int stale;
+
+  /** These go at once, since they may keep a caller's memory reachable. */
+  private final Set<Block> foreign = new LinkedHashSet<>();
+
+  OwnedBlocks(Account account) {
+    this.account = account;
+  }
+
+  void add(Block block) {
+    (block.isPooled() ? pooled : foreign).add(block);
+  }
+
+  /** Removes a block that is still held, after its {@link Owners} have forgotten the scope. */
+  void remove(Block block) {
+    if (!block.isPooled()) {
+      foreign.remove(block);
+    } else if (pooled.getLast() == block) {
+      pooled.removeLast();
+    } else {
+      stale++;
+    }
+    if (2L * stale > pooled.size()) {
+      sweep();
+    }
+  }
+
+  private void sweep() {
+    // A block that has left and come back is listed twice, and its later place counts.
+    Set<Block> seen = Collections.newSetFromMap(new IdentityHashMap<>());
+    List<Block> kept = new ArrayList<>(pooled.size() - stale);
+    for (Block block : pooled.reversed()) {
+      if (Owners.handlesOf(account, block) > 0 && seen.add(block)) {
+        kept.add(block);
+      }
+    }
+    Collections.reverse(kept);
+    pooled = kept;
+    stale = 0;
+  }
+
+  /** Returns the pooled blocks and then the others, each oldest first. */
+  List<Block> list() {
+    if (stale > 0) {
+      sweep();
+    }
+    List<Block> all = new ArrayList<>(pooled);
+    all.addAll(foreign);
+    return all;
+  }
+
+  void clear() {
+    pooled = new ArrayList<>();
+    foreign.clear();
+  }
+}

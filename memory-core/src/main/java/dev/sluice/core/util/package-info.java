@@ -1,0 +1,2 @@
+/** Threads, waits and arithmetic, with no knowledge of devices or blocks. */
+package dev.sluice.core.util;
