@@ -61,7 +61,7 @@
               <timeoutConstant>3000</timeoutConstant>
               <mutators>NEGATE_CONDITIONALS,VOID_METHOD_CALLS</mutators>
               <!-- These need settings, and so JVMs, of their own. -->
-              <excludedClasses>*.Record*,*.Guard</excludedClasses>
+              <excludedClasses>*.Record*,*.Redzone</excludedClasses>
               <excludedTestClasses>*.PackingTest,*.RacesTest</excludedTestClasses>
               <outputFormats>HTML,CSV</outputFormats>
               <jvmArgs>-Xmx1g,-XX:TieredStopAtLevel=1,-XX:+UseSerialGC,-Djunit.jupiter.extensions.autodetection.enabled=true</jvmArgs>

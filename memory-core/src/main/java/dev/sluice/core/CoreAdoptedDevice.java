@@ -24,7 +24,7 @@ final class CoreAdoptedDevice extends CoreDevice implements AdoptedDevice {
     List<CoreDevice> kinds = openKinds();
     List<PoolStats> stats = kinds.stream().map(CoreDevice::stats).toList();
     long open = stats.stream().mapToLong(one -> one.allocations() - one.frees()).sum();
-    int queues = context.hasEngines() ? context.engines().workQueues.get() : 0;
+    int queues = context.hasCopyQueues() ? context.copyQueues().workQueues.get() : 0;
     if (open > 0 || queues > 0) {
       long bytes = stats.stream().mapToLong(one -> one.liveBytes() + one.spilledBytes()).sum();
       throw new IllegalStateException(
@@ -37,9 +37,9 @@ final class CoreAdoptedDevice extends CoreDevice implements AdoptedDevice {
     }
     try {
       isClosed = true;
-      kinds.forEach(CoreDevice::shut);
-      if (context.hasEngines()) {
-        context.engines().close();
+      kinds.forEach(CoreDevice::retire);
+      if (context.hasCopyQueues()) {
+        context.copyQueues().close();
       }
     } finally {
       context.gate.leave();

@@ -17,21 +17,21 @@ import dev.sluice.Subscription;
 import dev.sluice.WorkQueue;
 import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.alloc.Allocators;
-import dev.sluice.core.alloc.Growth;
-import dev.sluice.core.alloc.Reach;
+import dev.sluice.core.alloc.ReclaimEffort;
+import dev.sluice.core.alloc.SparseReservation;
 import dev.sluice.core.buffer.CoreBuffer;
-import dev.sluice.core.device.Backing;
 import dev.sluice.core.device.CaptureGate;
 import dev.sluice.core.device.DeviceContext;
+import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.event.Recorder;
 import dev.sluice.core.queue.CoreQueue;
-import dev.sluice.core.reclaim.Census;
 import dev.sluice.core.reclaim.Compactor;
-import dev.sluice.core.reclaim.Diagnoses;
-import dev.sluice.core.reclaim.Ladder;
+import dev.sluice.core.reclaim.HeapUsage;
+import dev.sluice.core.reclaim.OomDiagnoser;
+import dev.sluice.core.reclaim.ReclaimChain;
 import dev.sluice.core.reclaim.Reclamation;
 import dev.sluice.core.reclaim.Stats;
-import dev.sluice.core.transfer.Ways;
+import dev.sluice.core.transfer.CopyPlanner;
 import dev.sluice.core.util.Callbacks;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.Driver;
@@ -92,7 +92,7 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
   }
 
   /** Refuses all growth from now on, and gives back what there is. */
-  void shut() {
+  void retire() {
     context.close();
     trim();
     Jmx.unregister(this);
@@ -161,12 +161,13 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
 
   @Override
   public Buffer allocate(long bytes) {
-    return CoreBuffer.allocate(allocator, bytes, 1, Reach.FULL);
+    return CoreBuffer.allocate(allocator, bytes, 1, ReclaimEffort.FULL);
   }
 
   @Override
   public Optional<Buffer> tryAllocate(long bytes) {
-    return Ladder.cheaply(() -> CoreBuffer.allocate(allocator, bytes, 1, Reach.CHEAP));
+    return ReclaimChain.cheaply(
+        () -> CoreBuffer.allocate(allocator, bytes, 1, ReclaimEffort.CHEAP));
   }
 
   @Override
@@ -175,7 +176,7 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
       throw new IllegalArgumentException(
           "an alignment must be a power of two up to 1 GiB, not " + alignment);
     }
-    return CoreBuffer.allocate(allocator, bytes, alignment, Reach.FULL);
+    return CoreBuffer.allocate(allocator, bytes, alignment, ReclaimEffort.FULL);
   }
 
   @Override
@@ -183,7 +184,7 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
     if (!hasReserved) {
       context.checkOpen();
       try {
-        Backing probe = Growth.reserve(allocator, 1);
+        ManagedChunk probe = SparseReservation.reserve(allocator, 1);
         if (probe != null) {
           probe.release();
           hasReserved = true;
@@ -199,18 +200,18 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
   public Buffer reserve(long maxBytes) {
     checkNotNegative("a buffer's size", maxBytes);
     context.checkOpen();
-    Backing backing;
+    ManagedChunk backing;
     try {
-      backing = maxBytes <= 1L << 60 ? Growth.reserve(allocator, maxBytes) : null;
+      backing = maxBytes <= 1L << 60 ? SparseReservation.reserve(allocator, maxBytes) : null;
     } catch (OutOfPoolMemoryException refusal) {
-      throw Diagnoses.ofReservation(allocator, maxBytes, refusal);
+      throw OomDiagnoser.ofReservation(allocator, maxBytes, refusal);
     }
     if (backing != null) {
       return CoreBuffer.over(allocator, allocator.adopt(backing, maxBytes));
     }
 
     if (canReserve()) {
-      throw Diagnoses.ofSize(allocator, maxBytes, "there is no such range of addresses");
+      throw OomDiagnoser.ofSize(allocator, maxBytes, "there is no such range of addresses");
     }
     throw new UnsupportedOperationException(
         id() + " cannot grow a buffer in place; ask Device.canReserve first");
@@ -236,11 +237,12 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
       throw new IllegalArgumentException(
           "cannot wrap %d bytes at offset %d".formatted(bytes, offset));
     }
-    QueueDriver driver = context.engines().driver;
+    QueueDriver driver = context.copyQueues().driver;
     primary.context.checkOpen();
     Chunk chunk = driver.wrap(handle, offset, bytes);
     try {
-      Backing backing = Backing.of(primary.context, Backing.Origin.WRAPPED, chunk, bytes);
+      ManagedChunk backing =
+          ManagedChunk.of(primary.context, ManagedChunk.Origin.WRAPPED, chunk, bytes);
       backing.afterRelease = release;
       return CoreBuffer.over(primary.allocator, primary.allocator.wrap(backing));
     } catch (RuntimeException | Error e) {
@@ -276,7 +278,7 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
     if (primary != this) {
       return primary.find(wanted);
     }
-    return context.hasEngines()
+    return context.hasCopyQueues()
         ? otherKinds.computeIfAbsent(wanted, this::openKind)
         : Optional.empty();
   }
@@ -284,7 +286,7 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
   private Optional<CoreDevice> openKind(MemoryKind kind) {
     context.checkOpen();
     String id = id() + "/" + wordFor(kind);
-    return Optional.ofNullable(context.engines().driver.memory(kind))
+    return Optional.ofNullable(context.copyQueues().driver.memory(kind))
         .map(
             driver ->
                 new CoreDevice(
@@ -304,19 +306,19 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
   @Override
   public WorkQueue createQueue() {
     context.checkOpen();
-    return new CoreQueue(allocator, context.engines().driver.createWorkQueue());
+    return new CoreQueue(allocator, context.copyQueues().driver.createWorkQueue());
   }
 
   @Override
   public WorkQueue adoptQueue(Object handle) {
     context.checkOpen();
     return new CoreQueue(
-        allocator, context.engines().driver.adoptQueue(requireNonNull(handle, "handle")));
+        allocator, context.copyQueues().driver.adoptQueue(requireNonNull(handle, "handle")));
   }
 
   @Override
   public Route routeTo(Device target) {
-    return Ways.between(context.none, DeviceContext.of(target).none).route();
+    return CopyPlanner.between(context.none, DeviceContext.of(target).none).route();
   }
 
   @Override
@@ -327,23 +329,23 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
   @Override
   public void resetPeaks() {
     allocator.cache.resetPeaks();
-    allocator.reservoir.reserved.resetPeak();
+    allocator.chunkManager.reserved.resetPeak();
     allocator.deferred.pending.resetPeak();
     reclamation.spiller.spilled.resetPeak();
   }
 
   @Override
   public List<Holder> holders() {
-    return Census.of(allocator).holders(Integer.MAX_VALUE);
+    return HeapUsage.of(allocator).holders(Integer.MAX_VALUE);
   }
 
   @Override
   public void setLimit(long reservedBytes) {
     checkNotNegative("a limit", reservedBytes);
     allocator.cache.flush();
-    allocator.reservoir.setLimit(reservedBytes);
-    reclamation.ladder.noteNewLimit();
-    Recorder.reserved(context, allocator.reservoir);
+    allocator.chunkManager.setLimit(reservedBytes);
+    reclamation.chain.noteNewLimit();
+    Recorder.reserved(context, allocator.chunkManager);
     allocator.trimNativePool(reservedBytes);
   }
 
@@ -366,10 +368,10 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
   }
 
   @Override
-  public void compact(long mostBytes) {
-    checkNotNegative("the bytes to move", mostBytes);
+  public void compact(long maxBytes) {
+    checkNotNegative("the bytes to move", maxBytes);
     allocator.settle();
-    reclamation.compactor.compact(new Compactor.Budget(mostBytes));
+    reclamation.compactor.compact(new Compactor.Budget(maxBytes));
     trim();
   }
 
@@ -381,12 +383,12 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
 
   @Override
   public Subscription addReclaimer(Reclaimer reclaimer) {
-    return reclamation.pressure.addReclaimer(reclaimer);
+    return reclamation.housekeeper.addReclaimer(reclaimer);
   }
 
   @Override
   public Subscription onPressure(Consumer<Pressure> listener) {
-    return reclamation.pressure.addListener(listener);
+    return reclamation.housekeeper.addListener(listener);
   }
 
   @Override

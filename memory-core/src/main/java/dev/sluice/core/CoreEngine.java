@@ -17,13 +17,13 @@ import dev.sluice.core.alloc.Allocators;
 import dev.sluice.core.buffer.CoreBuffer;
 import dev.sluice.core.buffer.CoreScope;
 import dev.sluice.core.buffer.CoreSharedLease;
-import dev.sluice.core.device.Backing;
 import dev.sluice.core.device.BorrowedChunk;
+import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.event.Recorder;
-import dev.sluice.core.leak.Guard;
-import dev.sluice.core.leak.SafetyNet;
-import dev.sluice.core.leak.Sites;
-import dev.sluice.core.reclaim.PressureWatch;
+import dev.sluice.core.leak.LeakDetector;
+import dev.sluice.core.leak.Redzone;
+import dev.sluice.core.leak.StackSampler;
+import dev.sluice.core.reclaim.Housekeeper;
 import dev.sluice.core.transfer.CpuCopy;
 import dev.sluice.core.util.Workers;
 import dev.sluice.internal.Engine;
@@ -42,7 +42,7 @@ import java.util.Set;
 
 /** Core's service to the API. It is public only for {@link ServiceLoader}. Thread-safe. */
 public final class CoreEngine implements Engine {
-  private final Pools pools = new Pools(CoreEngine.class.getClassLoader());
+  private final BackendRegistry pools = new BackendRegistry(CoreEngine.class.getClassLoader());
 
   /** Finds the backends, and opens none. */
   public CoreEngine() {}
@@ -90,7 +90,8 @@ public final class CoreEngine implements Engine {
     FileChunk chunk =
         ((FileDriver) disk.device.driver)
             .map(requireNonNull(file, "file"), modeOf(options), offset, length);
-    Backing backing = Backing.mapped(disk.device, chunk, options.contains(MapOption.STABLE));
+    ManagedChunk backing =
+        ManagedChunk.mapped(disk.device, chunk, options.contains(MapOption.STABLE));
     return CoreBuffer.first(disk, disk.map(backing), 0, backing.size);
   }
 
@@ -109,10 +110,10 @@ public final class CoreEngine implements Engine {
       throw new IllegalStateException("cannot wrap a segment whose arena is closed");
     }
     Allocator host = Allocators.of(devices(Pool.HOST).getFirst());
-    Backing backing =
-        Backing.of(
+    ManagedChunk backing =
+        ManagedChunk.of(
             host.device,
-            Backing.Origin.WRAPPED,
+            ManagedChunk.Origin.WRAPPED,
             new BorrowedChunk(memory, release),
             memory.byteSize());
     return CoreBuffer.over(host, host.wrap(backing));
@@ -135,17 +136,17 @@ public final class CoreEngine implements Engine {
 
   @Override
   public List<Leak> findLeaks() {
-    return SafetyNet.findLeaks();
+    return LeakDetector.findLeaks();
   }
 
   @Override
   public LeakTracker trackLeaks() {
-    return Sites.Tracker.open();
+    return StackSampler.Tracker.open();
   }
 
   @Override
   public List<Overrun> findOverruns() {
-    return Guard.findOverruns();
+    return Redzone.findOverruns();
   }
 
   @Override
@@ -175,11 +176,11 @@ public final class CoreEngine implements Engine {
           .sorted(Comparator.comparing(CoreDevice::pool).reversed())
           .forEach(CoreDevice::trim);
     } finally {
-      // A tick that is under way starts all three again, so they stop after it.
-      PressureWatch.sleep(
+      // A tick that is under way would restart these, so they stop after it.
+      Housekeeper.sleep(
           devices.stream().map(CoreDevice::allocator).toList(),
           () -> {
-            SafetyNet.stop();
+            LeakDetector.stop();
             Recorder.pause();
             devices.forEach(Jmx::unregister);
           });

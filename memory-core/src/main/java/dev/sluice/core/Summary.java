@@ -3,14 +3,14 @@ package dev.sluice.core;
 import static dev.sluice.internal.Sizes.format;
 
 import dev.sluice.PoolStats;
-import dev.sluice.core.reclaim.Census;
+import dev.sluice.core.reclaim.HeapUsage;
 import java.util.List;
 import java.util.Locale;
 import java.util.stream.Stream;
 
 /** The statistics of some devices, as tables of text. */
 final class Summary {
-  private static final int MOST_HOLDERS = 10;
+  private static final int MAX_HOLDERS = 10;
 
   private final StringBuilder text = new StringBuilder();
 
@@ -67,9 +67,10 @@ final class Summary {
                 "")));
     table(
         List.of("holder", "bytes", "blocks"),
-        Census.of(device.allocator).holders(MOST_HOLDERS).stream()
+        HeapUsage.of(device.allocator).holders(MAX_HOLDERS).stream()
             .map(
-                holder -> List.of(Census.nameOf(holder), format(holder.bytes()), holder.blocks())));
+                holder ->
+                    List.of(HeapUsage.nameOf(holder), format(holder.bytes()), holder.blocks())));
     table(
         List.of("sizes up to", "allocations", "live", "peak live", ""),
         stats.sizeClasses().stream()

@@ -1,6 +1,6 @@
 package dev.sluice.core;
 
-import dev.sluice.core.util.Waits;
+import dev.sluice.core.util.Uninterruptibles;
 import java.util.concurrent.Callable;
 import java.util.concurrent.Executors;
 import java.util.concurrent.FutureTask;
@@ -12,7 +12,7 @@ final class Await {
 
   static void until(BooleanSupplier condition) {
     while (!condition.getAsBoolean()) {
-      Waits.pause(1_000_000);
+      Uninterruptibles.pause(1_000_000);
     }
   }
 

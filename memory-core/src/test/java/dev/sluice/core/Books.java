@@ -18,8 +18,8 @@ final class Books {
     assertThat(device.holders()).as("held blocks").isEmpty();
     assertThat(allocator.deferred.pending.get()).as("pending bytes").isZero();
     assertThat(Spiller.of(allocator).candidates.isEmpty()).as("no candidate for spilling").isTrue();
-    assertThat(allocator.deferred.queuesWithShelves()).as("shelves").isEmpty();
-    allocator.heap.forEachBlock(block -> assertThat(block.ledger()).as("a ledger").isNull());
+    assertThat(allocator.deferred.queuesWithFreeLists()).as("shelves").isEmpty();
+    allocator.heap.forEachBlock(block -> assertThat(block.accessLog()).as("a ledger").isNull());
     device.trim();
     PoolStats stats = device.stats();
     assertThat(stats.frees()).as("frees").isEqualTo(stats.allocations());

@@ -8,7 +8,7 @@ import dev.sluice.DeviceException;
 import dev.sluice.MemoryKind;
 import dev.sluice.Pool;
 import dev.sluice.core.util.Failures;
-import dev.sluice.core.util.Waits;
+import dev.sluice.core.util.Uninterruptibles;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.DeviceFence;
@@ -310,7 +310,7 @@ public final class LateDriver implements QueueDriver {
 
       @Override
       public void await() {
-        Waits.await(gate);
+        Uninterruptibles.await(gate);
         reach();
         Failures.rethrow(failure);
       }

@@ -20,7 +20,7 @@ import dev.sluice.WorkQueue;
 import dev.sluice.core.buffer.CoreBuffer;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.queue.CoreQueue;
-import dev.sluice.core.sync.Ledger;
+import dev.sluice.core.sync.AccessLog;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
 import java.time.Duration;
@@ -247,7 +247,7 @@ class WorkQueueTest {
         queue.launch(List.of(input), List.of()).close();
       }
       try (Buffer reused = queue.allocate(MIB)) {
-        assertThat(Ledger.of(CoreBuffer.of(reused).block).previousTenant)
+        assertThat(AccessLog.of(CoreBuffer.of(reused).block).previousTenant)
             .isSameAs(((CoreQueue) queue).timeline.unfinished(2));
       }
     }

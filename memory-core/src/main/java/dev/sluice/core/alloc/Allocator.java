@@ -6,18 +6,18 @@ import static dev.sluice.internal.Sizes.alignUp;
 import static java.util.Objects.requireNonNull;
 
 import dev.sluice.OutOfPoolMemoryException;
-import dev.sluice.core.device.Backing;
 import dev.sluice.core.device.DeviceContext;
+import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.event.Recorder;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.BlockCache;
+import dev.sluice.core.heap.BlockExtras;
 import dev.sluice.core.heap.Heap;
-import dev.sluice.core.heap.Notes;
 import dev.sluice.core.heap.SizeClasses;
 import dev.sluice.core.heap.Stripe;
-import dev.sluice.core.sync.Ledger;
+import dev.sluice.core.sync.AccessLog;
+import dev.sluice.core.sync.HazardTracker;
 import dev.sluice.core.sync.Operation;
-import dev.sluice.core.sync.Ordering;
 import dev.sluice.core.sync.QueueTimeline;
 import dev.sluice.internal.Sizes;
 import dev.sluice.spi.NativePool;
@@ -27,15 +27,16 @@ import org.jspecify.annotations.Nullable;
 /**
  * Decides where each block of one device goes, and takes it back.
  *
- * <p>An allocation tries, in order: its processor's {@link BlockCache}; the {@link Heap}'s backed
- * memory; the same after flushing every cache; new memory from the {@link Reservoir}; and the same
- * after each step of the {@link ReclaimPolicy}. Caches are flushed before any growth, so what they
- * hold never makes the pool larger.
+ * <p>An allocation tries, in order: the thread's stripe of the {@link BlockCache}; the {@link
+ * Heap}'s backed memory; the same after flushing every cache; new memory from the {@link
+ * ChunkManager}; and the same after each step of the {@link ReclaimPolicy}. Caches are flushed
+ * before any growth, so what they hold never makes the pool larger.
  *
  * <p>At rest, reserved = live + rounding + pending + free.
  *
- * <p>Locks are taken in this order: spiller, compactor, reservoir, ordering, stripe, heap. Only the
- * first three are ever held across a driver call, and none across a caller's callback.
+ * <p>Locks are taken in this order: spiller, compactor, chunk manager, hazard tracker, stripe,
+ * heap. Only the first three are ever held across a driver call, and none across a caller's
+ * callback.
  */
 public final class Allocator {
   /** How many bytes of small blocks a cache miss brings along, to share the cost of the lock. */
@@ -45,7 +46,7 @@ public final class Allocator {
   public final long largestBlock;
   public final Heap heap;
   public final BlockCache cache;
-  public final Reservoir reservoir;
+  public final ChunkManager chunkManager;
   public final ForeignMemory foreign;
   public final DeferredFrees deferred;
   public final ReclaimPolicy policy;
@@ -64,8 +65,8 @@ public final class Allocator {
     this.cache = new BlockCache(heap);
     this.deferred = new DeferredFrees(heap);
     ChunkSizing sizing = new ChunkSizing(device.info, heap, this::thresholdBytes);
-    this.reservoir = new Reservoir(device, heap, sizing, this::startHousekeeping);
-    this.foreign = new ForeignMemory(reservoir, cache);
+    this.chunkManager = new ChunkManager(device, heap, sizing, this::startHousekeeping);
+    this.foreign = new ForeignMemory(chunkManager, cache);
     this.policy = policyOf.apply(this);
   }
 
@@ -78,20 +79,20 @@ public final class Allocator {
   }
 
   /** Returns a block with one owner. */
-  public Block allocate(long bytes, long alignment, Reach reach) {
+  public Block allocate(long bytes, long alignment, ReclaimEffort effort) {
     if (bytes <= 0 || bytes > largestBlock || alignment > baseAlignment || nativePool != null) {
-      return allocateUnusual(bytes, alignment, reach);
+      return allocateUnusual(bytes, alignment, effort);
     }
     long size = SizeClasses.blockSize(bytes, baseAlignment);
     Block block = cache.take(size, bytes);
     if (block == null) {
-      block = takeFromHeap(bytes, size, baseAlignment, reach);
+      block = takeFromHeap(bytes, size, baseAlignment, effort);
     }
     block.open(bytes, Block.OWNER);
     return block;
   }
 
-  private Block allocateUnusual(long bytes, long alignment, Reach reach) {
+  private Block allocateUnusual(long bytes, long alignment, ReclaimEffort effort) {
     if (bytes < 0) {
       throw new IllegalArgumentException("a buffer's size cannot be negative: " + bytes);
     }
@@ -99,39 +100,41 @@ public final class Allocator {
       return foreign.open(device.none, 0, 0);
     }
     if (bytes > largestBlock) {
-      throw tooLarge(bytes, reach);
+      throw tooLarge(bytes, effort);
     }
     if (nativePool != null) {
       long room = heap.roomFor(bytes, Math.max(alignment, baseAlignment));
-      Backing backing =
-          policy.attempt(bytes, reach, () -> foreign.allocateNative(nativePool, room));
+      ManagedChunk backing =
+          policy.attempt(bytes, effort, () -> foreign.allocateNative(nativePool, room));
       long base = backing.chunk.address();
       return foreign.open(backing, alignUp(base, alignment) - base, bytes);
     }
     Block block =
-        takeFromHeap(bytes, SizeClasses.blockSize(bytes, baseAlignment), alignment, reach);
-    block.note().alignmentShift = (byte) Long.numberOfTrailingZeros(alignment);
-    block.open(bytes, Block.OWNER | Block.NOTED);
+        takeFromHeap(bytes, SizeClasses.blockSize(bytes, baseAlignment), alignment, effort);
+    block.writableExtras().alignmentShift = (byte) Long.numberOfTrailingZeros(alignment);
+    block.open(bytes, Block.OWNER | Block.HAS_EXTRAS);
     return block;
   }
 
-  private OutOfPoolMemoryException tooLarge(long bytes, Reach reach) {
+  private OutOfPoolMemoryException tooLarge(long bytes, ReclaimEffort effort) {
     String why = "its largest allocation, with any alignment, is " + Sizes.format(largestBlock);
-    return reach == Reach.FULL ? policy.tooLarge(bytes, why) : new OutOfPoolMemoryException(why);
+    return effort == ReclaimEffort.FULL
+        ? policy.tooLarge(bytes, why)
+        : new OutOfPoolMemoryException(why);
   }
 
-  /** Returns a block with one owner from a queue's shelf, if that has one. */
-  public @Nullable Block takeShelved(QueueTimeline queue, long bytes) {
+  /** Returns a block with one owner from a queue's free list, if that has one. */
+  public @Nullable Block takeInQueueOrder(QueueTimeline queue, long bytes) {
     Block block =
         bytes > 0 && bytes <= largestBlock
-            ? deferred.takeShelved(queue, SizeClasses.blockSize(bytes, baseAlignment))
+            ? deferred.takeInQueueOrder(queue, SizeClasses.blockSize(bytes, baseAlignment))
             : null;
     if (block != null) {
-      Operation lastUse = queue.unfinished(block.lastMark());
+      Operation lastUse = queue.unfinished(block.lastUse());
       cache.countOpened(bytes, bytes);
       block.open(bytes, Block.OWNER + Block.PIN);
       if (lastUse != null) {
-        Ordering.inherit(block, block.size, lastUse);
+        HazardTracker.inherit(block, block.size, lastUse);
       }
       drop(block, Block.PIN);
     }
@@ -141,11 +144,11 @@ public final class Allocator {
   /** Returns a pinned block with no owner, for the bytes of another device's spilled one. */
   public Block allocateHolder(long bytes) {
     long size = SizeClasses.blockSize(bytes, baseAlignment);
-    Block block = takePlace(bytes, size, baseAlignment, Reach.QUIET);
+    Block block = takeSpace(bytes, size, baseAlignment, ReclaimEffort.QUIET);
     cache.countOpened(bytes, bytes);
     block.open(bytes, Block.PIN);
     try {
-      block.note().tag = "spilled";
+      block.writableExtras().tag = "spilled";
     } catch (OutOfMemoryError e) {
       drop(block, Block.PIN);
       throw e;
@@ -153,38 +156,38 @@ public final class Allocator {
     return block;
   }
 
-  private Block takeFromHeap(long bytes, long size, long alignment, Reach reach) {
+  private Block takeFromHeap(long bytes, long size, long alignment, ReclaimEffort effort) {
     int batch =
         alignment == baseAlignment ? Math.clamp(BATCH_BYTES / size, 1, Stripe.DEPTH / 2) : 1;
     Block block = heap.takeBacked(size, alignment, batch);
     if (block == null) {
-      block = takePlace(bytes, size, alignment, reach);
+      block = takeSpace(bytes, size, alignment, effort);
     }
     Block others = block.nextFree;
     block.nextFree = null;
-    cache.stock(block, others, bytes);
+    cache.refill(block, others, bytes);
     policy.startHousekeeping(); // After a shutdown, even if the device has not grown.
     return block;
   }
 
   /** Takes a block that is not yet live, growing and reclaiming as it must. */
-  public Block takePlace(long bytes, long size, long alignment, Reach reach) {
+  public Block takeSpace(long bytes, long size, long alignment, ReclaimEffort effort) {
     if (heap.roomFor(size, alignment) > largestBlock) {
-      throw tooLarge(bytes, reach);
+      throw tooLarge(bytes, effort);
     }
     try {
       cache.flush();
-      return reservoir.take(size, alignment);
+      return chunkManager.take(size, alignment);
     } catch (OutOfPoolMemoryException refusal) {
-      return policy.retry(bytes, reach, refusal, () -> reservoir.takeAnywhere(size, alignment));
+      return policy.retry(bytes, effort, refusal, () -> chunkManager.takeAnywhere(size, alignment));
     }
   }
 
   /** Returns a block with one owner on memory that the caller brings. */
-  public Block wrap(Backing backing) {
+  public Block wrap(ManagedChunk backing) {
     policy.attempt(
         backing.size,
-        Reach.FULL,
+        ReclaimEffort.FULL,
         () -> {
           foreign.charge(backing.size);
           return backing;
@@ -193,13 +196,13 @@ public final class Allocator {
   }
 
   /** Returns one on the start of memory that is outside the heap, and already charged. */
-  public Block adopt(Backing backing, long bytes) {
+  public Block adopt(ManagedChunk backing, long bytes) {
     noteUse();
     return foreign.open(backing, 0, bytes);
   }
 
   /** Returns one on a mapped file. */
-  public Block map(Backing backing) {
+  public Block map(ManagedChunk backing) {
     noteUse();
     return foreign.map(backing);
   }
@@ -218,7 +221,7 @@ public final class Allocator {
     } else if (Block.isUnheld(state)) {
       release(block);
     } else if (Block.isSpillableAndUnpinned(state)) {
-      Notes.Residency spill = block.spill();
+      BlockExtras.Residency spill = block.spill();
       if (spill != null) {
         spill.noteUnpinned();
       }
@@ -231,16 +234,16 @@ public final class Allocator {
   }
 
   private void release(Block block) {
-    Notes notes = block.notes();
-    if (notes != null && endNotes(block, notes)) {
+    BlockExtras extras = block.extras();
+    if (extras != null && releaseExtras(block, extras)) {
       return;
     }
-    Notes.Check guard = notes == null ? null : notes.guard;
-    if (block.hasLedger() && Ordering.deferRelease(block, () -> defer(block, guard))) {
+    BlockExtras.Check redzone = extras == null ? null : extras.redzone;
+    if (block.hasAccessLog() && HazardTracker.deferRelease(block, () -> defer(block, redzone))) {
       return;
     }
-    if (guard != null) {
-      guard.retire(true);
+    if (redzone != null) {
+      redzone.retire(true);
     }
     if (block.isPooled()) {
       giveBack(block);
@@ -250,22 +253,22 @@ public final class Allocator {
     }
   }
 
-  /** Ends what the notes speak of, and returns whether that has released the block too. */
-  private boolean endNotes(Block block, Notes notes) {
-    Recorder.freed(notes);
-    Notes.Residency spill = notes.spill;
-    Notes.Check guard = notes.guard;
-    if (guard != null && spill != null && spill.isSpilled()) {
-      guard.retire(false);
+  /** Releases the block's spill, redzone and capture state. Returns whether the block went too. */
+  private boolean releaseExtras(Block block, BlockExtras extras) {
+    Recorder.freed(extras);
+    BlockExtras.Residency spill = extras.spill;
+    BlockExtras.Check redzone = extras.redzone;
+    if (redzone != null && spill != null && spill.isSpilled()) {
+      redzone.retire(false);
     }
     long bytes = block.askedBytes();
     boolean isGone = spill != null && spill.retire();
-    block.clearNotes();
+    block.clearExtras();
     if (isGone) {
       cache.countClosed(bytes, 0);
     }
-    Runnable part = notes.releasePart;
-    if (part != null && !Ordering.deferRelease(block, () -> deferred.whilePending(0, part))) {
+    Runnable part = extras.releasePart;
+    if (part != null && !HazardTracker.deferRelease(block, () -> deferred.whilePending(0, part))) {
       part.run();
     }
     return isGone || part != null;
@@ -278,19 +281,19 @@ public final class Allocator {
   }
 
   /** Makes a closed block pending, and returns what to do when its operations have ended. */
-  private @Nullable Runnable defer(Block block, Notes.@Nullable Check guard) {
+  private @Nullable Runnable defer(Block block, BlockExtras.@Nullable Check redzone) {
     countClosed(block);
-    QueueTimeline.Mark last = requireNonNull(Ledger.of(block)).lastOnOneQueue();
-    if (last != null && last.timeline.device == device && block.isPooled() && guard == null) {
-      block.setLedger(null);
-      deferred.shelve(block, last);
+    QueueTimeline.TimelinePoint last = requireNonNull(AccessLog.of(block)).lastOnOneQueue();
+    if (last != null && last.timeline.device == device && block.isPooled() && redzone == null) {
+      block.setAccessLog(null);
+      deferred.addToFreeList(block, last);
       return null;
     }
     return deferred.whilePending(
         block.isPooled() ? block.size : block.liveBytes(),
         () -> {
-          if (guard != null) {
-            guard.retire(true);
+          if (redzone != null) {
+            redzone.retire(true);
           }
           if (block.isPooled()) {
             heap.free(block);
@@ -321,17 +324,17 @@ public final class Allocator {
       policy.dropSpareCopies();
     }
     settle();
-    reservoir.shrinkTo(keepBytes);
+    chunkManager.shrinkTo(keepBytes);
     trimNativePool(keepBytes);
   }
 
   public void trimNativePool(long keepBytes) {
     if (nativePool != null
-        && reservoir.reserved.get() + nativePool.idleBytes() > keepBytes
+        && chunkManager.reserved.get() + nativePool.idleBytes() > keepBytes
         && device.gate.tryEnter()) {
       try {
         nativePool.trim();
-        reservoir.driverReleases.incrementAndGet();
+        chunkManager.driverReleases.incrementAndGet();
       } finally {
         device.gate.leave();
       }

@@ -6,21 +6,21 @@ import static dev.sluice.internal.Sizes.alignUp;
 
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.Heap;
-import dev.sluice.core.heap.Tier;
+import dev.sluice.core.heap.SizeTier;
 import dev.sluice.spi.DeviceInfo;
 import java.util.function.LongSupplier;
 import java.util.function.LongUnaryOperator;
 
 /**
  * How much memory a heap takes beyond what it needs, and how much idle memory it gives back in
- * exchange. Guarded by the monitor of its {@link Reservoir}.
+ * exchange. Guarded by the monitor of its {@link ChunkManager}.
  */
 final class ChunkSizing {
   /** A huge page, and the unit in which GPU drivers hand out memory. */
   static final long STEP = 2 * MIB;
 
   private static final long LARGEST_RANGE = 1024 * GIB;
-  private static final long MOST_SPARE_BYTES = 256 * MIB;
+  private static final long MAX_SPARE_BYTES = 256 * MIB;
 
   private final DeviceInfo info;
   private final Heap heap;
@@ -43,7 +43,7 @@ final class ChunkSizing {
   long commitEnd(Block block) {
     long step = block.end() < STEP / 2 ? STEP / 8 : STEP;
     // A call to a GPU's driver is dear, so there the steps grow with the pool.
-    long spare = info.cpuAddressable() ? 0 : Math.min(block.end() / 24, MOST_SPARE_BYTES);
+    long spare = info.cpuAddressable() ? 0 : Math.min(block.end() / 24, MAX_SPARE_BYTES);
     return Math.min(block.backing.size, alignUp(block.end() + spare, step));
   }
 
@@ -51,12 +51,12 @@ final class ChunkSizing {
    * Blocks share a chunk that grows with the pool, which keeps driver calls few. A large one gets
    * an eighth to spare, since the next batch or sequence is often a little longer.
    */
-  long chunkBytes(Tier tier, long room, long reservedBytes) {
+  long chunkBytes(SizeTier tier, long room, long reservedBytes) {
     long shared =
-        tier == Tier.SMALL
-            ? Math.clamp(heap.bytesOf(tier) / 8, STEP, MOST_SPARE_BYTES)
-            : Math.clamp(heap.bytesOf(tier) / 24, 4 * STEP, MOST_SPARE_BYTES);
-    long wanted = alignUp(Math.max(shared, room + Math.min(room / 8, MOST_SPARE_BYTES)), STEP);
+        tier == SizeTier.SMALL
+            ? Math.clamp(heap.bytesOf(tier) / 8, STEP, MAX_SPARE_BYTES)
+            : Math.clamp(heap.bytesOf(tier) / 24, 4 * STEP, MAX_SPARE_BYTES);
+    long wanted = alignUp(Math.max(shared, room + Math.min(room / 8, MAX_SPARE_BYTES)), STEP);
     // Near the limit, room to spare is room that others lack.
     return reservedBytes + wanted > thresholdBytes.getAsLong() ? Math.max(room, STEP) : wanted;
   }

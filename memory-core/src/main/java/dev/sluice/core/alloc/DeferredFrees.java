@@ -2,10 +2,10 @@ package dev.sluice.core.alloc;
 
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.Heap;
-import dev.sluice.core.heap.Shelf;
+import dev.sluice.core.heap.StreamFreeList;
 import dev.sluice.core.sync.QueueTimeline;
 import dev.sluice.core.util.Gauge;
-import dev.sluice.core.util.Waits;
+import dev.sluice.core.util.Uninterruptibles;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -16,17 +16,17 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The closed blocks of one device that wait for operations. One whose last use is on a caller's
- * queue goes on that queue's shelf, where work that follows on the queue may reuse it at once.
+ * queue goes on that queue's free list, where work that follows on the queue may reuse it at once.
  */
 public final class DeferredFrees {
   public final Gauge pending = new Gauge();
 
   private final Heap heap;
 
-  /** Guarded by the heap's lock, since shelved blocks merge with their neighbours. */
-  private final Map<QueueTimeline, Shelf> shelves = new HashMap<>();
+  /** Guarded by the heap's lock, since the blocks on them merge with their neighbours. */
+  private final Map<QueueTimeline, StreamFreeList> freeLists = new HashMap<>();
 
-  /** For each block that is on no shelf, a latch that opens once it is free. */
+  /** For each block that is on no such list, a latch that opens once it is free. */
   private final Set<CountDownLatch> releases = ConcurrentHashMap.newKeySet();
 
   DeferredFrees(Heap heap) {
@@ -52,50 +52,52 @@ public final class DeferredFrees {
   }
 
   /** Keeps a closed block for the queue that has its last use. It still counts as used. */
-  void shelve(Block block, QueueTimeline.Mark lastUse) {
+  void addToFreeList(Block block, QueueTimeline.TimelinePoint lastUse) {
     synchronized (heap) {
       pending.add(block.size);
-      shelves.computeIfAbsent(lastUse.timeline, _ -> new Shelf()).put(block, lastUse.number);
+      freeLists
+          .computeIfAbsent(lastUse.timeline, _ -> new StreamFreeList())
+          .put(block, lastUse.number);
     }
   }
 
-  @Nullable Block takeShelved(QueueTimeline queue, long size) {
+  @Nullable Block takeInQueueOrder(QueueTimeline queue, long size) {
     synchronized (heap) {
-      Shelf shelf = shelves.get(queue);
-      Block block = shelf == null ? null : shelf.take(size);
+      StreamFreeList freeList = freeLists.get(queue);
+      Block block = freeList == null ? null : freeList.take(size);
       pending.add(block == null ? 0 : -size);
       return block;
     }
   }
 
-  /** Frees the shelved blocks that waited for no later mark than this. */
-  public void freeUpTo(QueueTimeline.Mark passed) {
+  /** Frees the blocks whose last use the queue has now passed. */
+  public void freeUpTo(QueueTimeline.TimelinePoint passed) {
     synchronized (heap) {
-      Shelf shelf = shelves.get(passed.timeline);
-      for (Block block; shelf != null && (block = shelf.takeDue(passed.number)) != null; ) {
+      StreamFreeList freeList = freeLists.get(passed.timeline);
+      for (Block block; freeList != null && (block = freeList.takeDue(passed.number)) != null; ) {
         pending.add(-block.size);
         heap.free(block);
       }
     }
   }
 
-  public void removeShelf(QueueTimeline queue) {
+  public void removeFreeList(QueueTimeline queue) {
     synchronized (heap) {
-      shelves.remove(queue);
+      freeLists.remove(queue);
     }
   }
 
-  public List<QueueTimeline> queuesWithShelves() {
+  public List<QueueTimeline> queuesWithFreeLists() {
     synchronized (heap) {
-      return List.copyOf(shelves.keySet());
+      return List.copyOf(freeLists.keySet());
     }
   }
 
   /** Waits until the blocks that are pending now are free. */
   void await() {
-    List.copyOf(releases).forEach(Waits::await);
+    List.copyOf(releases).forEach(Uninterruptibles::await);
     if (pending.get() > 0) {
-      queuesWithShelves().forEach(QueueTimeline::awaitMarks);
+      queuesWithFreeLists().forEach(QueueTimeline::awaitAll);
     }
   }
 }

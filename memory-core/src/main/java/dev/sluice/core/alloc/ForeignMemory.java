@@ -1,6 +1,6 @@
 package dev.sluice.core.alloc;
 
-import dev.sluice.core.device.Backing;
+import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.BlockCache;
 import dev.sluice.spi.NativePool;
@@ -18,12 +18,12 @@ public final class ForeignMemory {
 
   public final AtomicLong mappedBytes = new AtomicLong();
 
-  private final Reservoir reservoir;
+  private final ChunkManager chunkManager;
   private final BlockCache cache;
   private final AtomicLong chargedBytes = new AtomicLong();
 
-  ForeignMemory(Reservoir reservoir, BlockCache cache) {
-    this.reservoir = reservoir;
+  ForeignMemory(ChunkManager chunkManager, BlockCache cache) {
+    this.chunkManager = chunkManager;
     this.cache = cache;
   }
 
@@ -33,24 +33,24 @@ public final class ForeignMemory {
 
   /** Counts some bytes against the limit, or throws. */
   void charge(long bytes) {
-    reservoir.charge(bytes);
+    chunkManager.charge(bytes);
     chargedBytes.addAndGet(bytes);
   }
 
   void refund(long bytes) {
     chargedBytes.addAndGet(-bytes);
-    reservoir.refund(bytes);
+    chunkManager.refund(bytes);
   }
 
   /** Takes one block's memory from the driver's own pool, and charges it. */
-  Backing allocateNative(NativePool pool, long bytes) {
-    Backing backing = reservoir.allocateNative(pool, bytes);
+  ManagedChunk allocateNative(NativePool pool, long bytes) {
+    ManagedChunk backing = chunkManager.allocateNative(pool, bytes);
     chargedBytes.addAndGet(bytes);
     return backing;
   }
 
   /** Returns a block with one owner on memory that is already charged, or is none. */
-  Block open(Backing backing, long offset, long size) {
+  Block open(ManagedChunk backing, long offset, long size) {
     Block block = opened(backing, offset, size);
     if (size > 0) {
       blocks.add(block);
@@ -60,23 +60,23 @@ public final class ForeignMemory {
   }
 
   /** Returns a block with one owner on a mapped file. */
-  Block map(Backing backing) {
+  Block map(ManagedChunk backing) {
     mappedBytes.addAndGet(backing.size);
     return opened(backing, 0, backing.size);
   }
 
-  private static Block opened(Backing backing, long offset, long size) {
+  private static Block opened(ManagedChunk backing, long offset, long size) {
     Block block = new Block(backing, offset, size);
     block.open(0, Block.OWNER);
     return block;
   }
 
   /** Gives back the memory of a block that has closed, and whose operations have ended. */
-  void release(Backing backing) {
+  void release(ManagedChunk backing) {
     switch (backing.origin) {
       case MAPPED, NONE -> mappedBytes.addAndGet(-backing.size);
       case RESERVED -> {
-        reservoir.driverReleases.addAndGet(Long.signum(backing.heldBytes()));
+        chunkManager.driverReleases.addAndGet(Long.signum(backing.heldBytes()));
         refund(backing.heldBytes());
       }
       default -> refund(backing.size);
@@ -87,9 +87,9 @@ public final class ForeignMemory {
   /** Tries again to give back what the decommits of growing buffers could not. */
   void sweep() {
     for (Block block : blocks) {
-      Growth growth = Growth.of(block);
-      if (growth != null) {
-        growth.sweepIfStuck(block);
+      SparseReservation reservation = SparseReservation.of(block);
+      if (reservation != null) {
+        reservation.sweepIfStuck(block);
       }
     }
   }

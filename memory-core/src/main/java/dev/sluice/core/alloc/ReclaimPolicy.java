@@ -8,17 +8,18 @@ import java.util.function.Supplier;
 /** What an {@link Allocator} asks of the layers above it when memory runs short, or may. */
 public interface ReclaimPolicy {
   /** Frees what it can, and repeats a refused attempt after each step. */
-  <T> T retry(long bytes, Reach reach, OutOfPoolMemoryException refusal, Supplier<T> attempt);
+  <T> T retry(
+      long bytes, ReclaimEffort effort, OutOfPoolMemoryException refusal, Supplier<T> attempt);
 
   /** Makes an attempt, and retries it if the limit or the driver refuses. */
-  default <T> T attempt(long bytes, Reach reach, Supplier<T> attempt) {
+  default <T> T attempt(long bytes, ReclaimEffort effort, Supplier<T> attempt) {
     try {
       return attempt.get();
     } catch (OutOfPoolMemoryException refusal) {
       if (refusal.diagnosis().isPresent()) {
         throw refusal; // A scope's limit, which no step raises.
       }
-      return retry(bytes, reach, refusal, attempt);
+      return retry(bytes, effort, refusal, attempt);
     }
   }
 

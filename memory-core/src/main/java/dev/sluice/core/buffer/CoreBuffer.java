@@ -13,21 +13,21 @@ import dev.sluice.Route;
 import dev.sluice.Staging;
 import dev.sluice.Transfer;
 import dev.sluice.core.alloc.Allocator;
-import dev.sluice.core.alloc.Growth;
-import dev.sluice.core.alloc.Reach;
-import dev.sluice.core.device.Backing;
+import dev.sluice.core.alloc.ReclaimEffort;
+import dev.sluice.core.alloc.SparseReservation;
 import dev.sluice.core.device.CommitMap;
-import dev.sluice.core.device.Place;
-import dev.sluice.core.device.Registrations;
+import dev.sluice.core.device.HostRegistrationCache;
+import dev.sluice.core.device.Location;
+import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.event.Recorder;
 import dev.sluice.core.heap.Block;
-import dev.sluice.core.leak.Guard;
-import dev.sluice.core.leak.SafetyNet;
+import dev.sluice.core.leak.LeakDetector;
+import dev.sluice.core.leak.Redzone;
 import dev.sluice.core.reclaim.Access;
 import dev.sluice.core.reclaim.Spill;
+import dev.sluice.core.sync.HazardTracker;
 import dev.sluice.core.sync.Operation;
-import dev.sluice.core.sync.Ordering;
-import dev.sluice.core.transfer.Bytes;
+import dev.sluice.core.transfer.MemoryAccess;
 import dev.sluice.core.transfer.Prefetch;
 import dev.sluice.spi.FileChunk;
 import java.lang.foreign.MemorySegment;
@@ -38,7 +38,10 @@ import java.util.function.ObjLongConsumer;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** A handle on a block. Every access pins the block, waits its turn, and then finds the address. */
+/**
+ * A handle on a block. Every access pins the block, waits for conflicts, and then finds the
+ * address.
+ */
 public final class CoreBuffer extends Handle implements Buffer {
   final long start;
   final long size;
@@ -49,13 +52,14 @@ public final class CoreBuffer extends Handle implements Buffer {
     this.size = size;
   }
 
-  /** Allocates a block, with guards in the debug mode, and returns its first handle. */
-  public static CoreBuffer allocate(Allocator allocator, long bytes, long alignment, Reach reach) {
-    if (Guard.IS_ON && bytes > 0 && bytes <= allocator.largestBlock) {
-      Guard guard = Guard.allocate(allocator, bytes, alignment, reach);
-      return allocated(allocator, guard.block, guard.start, bytes);
+  /** Allocates a block, with redzones in the debug mode, and returns its first handle. */
+  public static CoreBuffer allocate(
+      Allocator allocator, long bytes, long alignment, ReclaimEffort effort) {
+    if (Redzone.IS_ON && bytes > 0 && bytes <= allocator.largestBlock) {
+      Redzone redzone = Redzone.allocate(allocator, bytes, alignment, effort);
+      return allocated(allocator, redzone.block, redzone.start, bytes);
     }
-    return allocated(allocator, allocator.allocate(bytes, alignment, reach), 0, bytes);
+    return allocated(allocator, allocator.allocate(bytes, alignment, effort), 0, bytes);
   }
 
   /** Returns the first handle on all of a new block that lies outside the heap. */
@@ -70,7 +74,7 @@ public final class CoreBuffer extends Handle implements Buffer {
       return first(allocator, block, start, bytes);
     } catch (OutOfMemoryError e) {
       // The caller still owns what it wanted wrapped, so that must not be released.
-      if (block.backing.origin != Backing.Origin.WRAPPED) {
+      if (block.backing.origin != ManagedChunk.Origin.WRAPPED) {
         allocator.drop(block, Block.OWNER);
       }
       throw e;
@@ -80,7 +84,7 @@ public final class CoreBuffer extends Handle implements Buffer {
   /** Returns the handle that takes over a new block's one owner. */
   public static CoreBuffer first(Allocator allocator, Block block, long start, long size) {
     CoreBuffer buffer = new CoreBuffer(allocator, block, start, size);
-    buffer.startWith(SafetyNet.watchFirst(buffer, allocator, block, size));
+    buffer.startWith(LeakDetector.watchFirst(buffer, allocator, block, size));
     return buffer;
   }
 
@@ -126,7 +130,7 @@ public final class CoreBuffer extends Handle implements Buffer {
     hold(Block.OWNER, false);
     try {
       slice.startWith(
-          scope != null ? scope.admit(slice) : SafetyNet.watch(slice, allocator, block, length));
+          scope != null ? scope.admit(slice) : LeakDetector.watch(slice, allocator, block, length));
       return slice;
     } catch (RuntimeException | Error e) {
       allocator.drop(block, Block.OWNER);
@@ -135,16 +139,16 @@ public final class CoreBuffer extends Handle implements Buffer {
   }
 
   void moveTo(CoreScope scope) {
-    changeKeeper(before -> scopeOf(before) == scope ? before : scope.admit(this));
+    changeCustodian(before -> scopeOf(before) == scope ? before : scope.admit(this));
   }
 
   void leave(CoreScope scope) {
-    changeKeeper(
+    changeCustodian(
         before -> {
           if (scopeOf(before) != scope) {
             throw new IllegalArgumentException("the " + scope + " does not own the " + this);
           }
-          return SafetyNet.watch(this, allocator, block, size);
+          return LeakDetector.watch(this, allocator, block, size);
         });
     Recorder.labelled(block);
   }
@@ -157,7 +161,7 @@ public final class CoreBuffer extends Handle implements Buffer {
     pin(Access.WRITE, false);
     try (var _ = claim(offset, bytes)) {
       if (bytes > 0) {
-        Bytes.write(from, awaitTurn(offset, bytes, Ordering.Mode.OVERWRITE));
+        MemoryAccess.write(from, awaitTurn(offset, bytes, HazardTracker.Mode.OVERWRITE));
       }
     } finally {
       unpin();
@@ -174,7 +178,7 @@ public final class CoreBuffer extends Handle implements Buffer {
     pin(Access.READ, false);
     try (var _ = claim(offset, bytes)) {
       if (bytes > 0) {
-        Bytes.read(awaitTurn(offset, bytes, Ordering.Mode.READ), into);
+        MemoryAccess.read(awaitTurn(offset, bytes, HazardTracker.Mode.READ), into);
       }
     } finally {
       unpin();
@@ -187,7 +191,7 @@ public final class CoreBuffer extends Handle implements Buffer {
     pin(Access.WRITE, false);
     try (var _ = claim(0, size)) {
       if (size > 0) {
-        Bytes.fill(awaitTurn(0, size, Ordering.Mode.OVERWRITE), size, value);
+        MemoryAccess.fill(awaitTurn(0, size, HazardTracker.Mode.OVERWRITE), size, value);
       }
     } finally {
       unpin();
@@ -196,12 +200,12 @@ public final class CoreBuffer extends Handle implements Buffer {
 
   @Override
   public void copyTo(Buffer target, Staging staging) {
-    Copies.run(this, of(target), staging);
+    BufferCopies.run(this, of(target), staging);
   }
 
   @Override
   public Transfer copyToAsync(Buffer target, Staging staging) {
-    return Copies.start(this, of(target), staging, null);
+    return BufferCopies.start(this, of(target), staging, null);
   }
 
   @Override
@@ -209,26 +213,26 @@ public final class CoreBuffer extends Handle implements Buffer {
     Set<Operation> earlier = fences.stream().map(Operation::of).collect(Collectors.toSet());
     // A restore waits for its block's operations, so none of those may wait for it.
     earlier.stream().filter(Restore.class::isInstance).forEach(Operation::awaitEnd);
-    return Copies.start(this, of(target), Staging.AUTO, earlier);
+    return BufferCopies.start(this, of(target), Staging.AUTO, earlier);
   }
 
   @Override
   public void copyRegionsTo(Buffer target, List<Region> regions) {
-    Copies.run(this, of(target), regions);
+    BufferCopies.run(this, of(target), regions);
   }
 
   @Override
   public Transfer copyRegionsToAsync(Buffer target, List<Region> regions) {
-    return Copies.start(this, of(target), regions);
+    return BufferCopies.start(this, of(target), regions);
   }
 
   @Override
   public Route routeTo(Buffer target) {
-    return Copies.route(this, of(target));
+    return BufferCopies.route(this, of(target));
   }
 
-  Ordering.Use use(long from, long to, Ordering.Mode mode) {
-    return new Ordering.Use(block, start + from, start + to, mode);
+  HazardTracker.Use use(long from, long to, HazardTracker.Mode mode) {
+    return new HazardTracker.Use(block, start + from, start + to, mode);
   }
 
   @Override
@@ -258,7 +262,7 @@ public final class CoreBuffer extends Handle implements Buffer {
     requireNonNull(tag, "tag");
     hold(Block.OWNER, false);
     try {
-      block.note().tag = tag;
+      block.writableExtras().tag = tag;
       Recorder.labelled(block);
       return this;
     } finally {
@@ -268,25 +272,26 @@ public final class CoreBuffer extends Handle implements Buffer {
 
   @Override
   public void commit(long offset, long length) {
-    changeGrowth(offset, length, (growth, range) -> growth.commit(block, range));
+    changeReservation(offset, length, (reservation, range) -> reservation.commit(block, range));
   }
 
   @Override
   public void decommit(long offset, long length) {
-    changeGrowth(offset, length, (growth, range) -> growth.decommit(block, range));
+    changeReservation(offset, length, (reservation, range) -> reservation.decommit(block, range));
   }
 
-  private void changeGrowth(long offset, long length, BiConsumer<Growth, CommitMap.Run> change) {
+  private void changeReservation(
+      long offset, long length, BiConsumer<SparseReservation, CommitMap.Run> change) {
     checkRange(offset, length);
     pin(Access.READ, false);
     try {
-      Growth growth = Growth.of(block);
-      if (growth == null) {
+      SparseReservation reservation = SparseReservation.of(block);
+      if (reservation == null) {
         throw new UnsupportedOperationException(
             "the " + this + " does not come from Device.reserve");
       }
       if (length > 0) {
-        change.accept(growth, new CommitMap.Run(start + offset, start + offset + length));
+        change.accept(reservation, new CommitMap.Run(start + offset, start + offset + length));
       }
     } finally {
       unpin();
@@ -294,11 +299,11 @@ public final class CoreBuffer extends Handle implements Buffer {
   }
 
   /** Keeps a range of the pinned block committed, if it is one that grows. */
-  public Growth.@Nullable Claim claim(long offset, long bytes) {
-    Growth growth = Growth.of(block);
-    return growth == null || bytes == 0
+  public SparseReservation.@Nullable Claim claim(long offset, long bytes) {
+    SparseReservation reservation = SparseReservation.of(block);
+    return reservation == null || bytes == 0
         ? null
-        : growth.claim(List.of(Region.of(start + offset, 0, bytes)));
+        : reservation.claim(List.of(Region.of(start + offset, 0, bytes)));
   }
 
   @Override
@@ -318,9 +323,9 @@ public final class CoreBuffer extends Handle implements Buffer {
       if (size == 0 || allocator.device.kind() != MemoryKind.SHARED) {
         return Operation.ended();
       }
-      Prefetch prefetch = new Prefetch(block.placeAt(start), size);
+      Prefetch prefetch = new Prefetch(block.locationAt(start), size);
       Operation operation = new Operation(prefetch.queue());
-      operation.start(prefetch, List.of(use(0, size, Ordering.Mode.READ)), null);
+      operation.start(prefetch, List.of(use(0, size, HazardTracker.Mode.READ)), null);
       return operation;
     } finally {
       unpin();
@@ -342,19 +347,19 @@ public final class CoreBuffer extends Handle implements Buffer {
 
   @Override
   public CoreLease lease() {
-    return lease(isReadOnly() ? Ordering.Mode.READ : Ordering.Mode.UPDATE);
+    return lease(isReadOnly() ? HazardTracker.Mode.READ : HazardTracker.Mode.UPDATE);
   }
 
   @Override
   public Lease leaseForReading() {
-    return lease(Ordering.Mode.READ);
+    return lease(HazardTracker.Mode.READ);
   }
 
-  private CoreLease lease(Ordering.Mode mode) {
+  private CoreLease lease(HazardTracker.Mode mode) {
     CoreLease lease = leaseNow(mode);
     try {
-      Ordering.await(block, start, size, mode);
-      Registrations.clearEdges(block.backing, block.offset + start, size, block.isPooled());
+      HazardTracker.await(block, start, size, mode);
+      HostRegistrationCache.clearEdges(block.backing, block.offset + start, size, block.isPooled());
       return lease;
     } catch (RuntimeException | Error e) {
       lease.close();
@@ -363,11 +368,11 @@ public final class CoreBuffer extends Handle implements Buffer {
   }
 
   /** Leases without waiting for operations, as a launch does, whose queue does the waiting. */
-  public CoreLease leaseNow(Ordering.Mode mode) {
-    if (mode != Ordering.Mode.READ) {
+  public CoreLease leaseNow(HazardTracker.Mode mode) {
+    if (mode != HazardTracker.Mode.READ) {
       checkWritable();
     }
-    pin(mode == Ordering.Mode.READ ? Access.LEASE_FOR_READING : Access.LEASE, false);
+    pin(mode == HazardTracker.Mode.READ ? Access.LEASE_FOR_READING : Access.LEASE, false);
     try {
       return new CoreLease(allocator, block, start, size, mode);
     } catch (OutOfMemoryError e) {
@@ -380,7 +385,7 @@ public final class CoreBuffer extends Handle implements Buffer {
   public void force() {
     pin(Access.READ, false);
     try {
-      Place place = awaitTurn(0, size, Ordering.Mode.READ);
+      Location place = awaitTurn(0, size, HazardTracker.Mode.READ);
       if (size > 0 && !isReadOnly() && place.backing().chunk instanceof FileChunk file) {
         file.force(place.offset(), size);
       }
@@ -389,9 +394,9 @@ public final class CoreBuffer extends Handle implements Buffer {
     }
   }
 
-  private Place awaitTurn(long offset, long bytes, Ordering.Mode mode) {
-    Ordering.await(block, start + offset, bytes, mode);
-    return block.placeAt(start + offset);
+  private Location awaitTurn(long offset, long bytes, HazardTracker.Mode mode) {
+    HazardTracker.await(block, start + offset, bytes, mode);
+    return block.locationAt(start + offset);
   }
 
   @Override

@@ -2,11 +2,11 @@ package dev.sluice.core.buffer;
 
 import dev.sluice.Lease;
 import dev.sluice.core.alloc.Allocator;
-import dev.sluice.core.device.Backing;
+import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.heap.Block;
-import dev.sluice.core.leak.SafetyNet;
-import dev.sluice.core.leak.Watch;
-import dev.sluice.core.sync.Ordering;
+import dev.sluice.core.leak.LeakDetector;
+import dev.sluice.core.leak.LeakRef;
+import dev.sluice.core.sync.HazardTracker;
 import dev.sluice.core.util.Failures;
 import dev.sluice.spi.Chunk;
 import java.lang.foreign.Arena;
@@ -20,11 +20,11 @@ import org.jspecify.annotations.Nullable;
 public final class CoreLease implements Lease {
   private final Allocator allocator;
   private final Block block;
-  private final Backing backing;
+  private final ManagedChunk backing;
   private final long start;
   private final long size;
-  private final Ordering.Mode mode;
-  private final @Nullable Watch watch;
+  private final HazardTracker.Mode mode;
+  private final @Nullable LeakRef leakRef;
 
   // Guarded by this object's monitor.
   private boolean isClosed;
@@ -33,14 +33,15 @@ public final class CoreLease implements Lease {
   private @Nullable MemorySegment segment;
 
   /** Takes over one of the block's pins. */
-  public CoreLease(Allocator allocator, Block block, long start, long size, Ordering.Mode mode) {
+  public CoreLease(
+      Allocator allocator, Block block, long start, long size, HazardTracker.Mode mode) {
     this.allocator = allocator;
     this.block = block;
     this.backing = block.backing;
     this.start = start;
     this.size = size;
     this.mode = mode;
-    this.watch = SafetyNet.watch(this, allocator, block, size);
+    this.leakRef = LeakDetector.watch(this, allocator, block, size);
   }
 
   @Override
@@ -74,7 +75,7 @@ public final class CoreLease implements Lease {
             .reinterpret(lifetime, _ -> Reference.reachabilityFence(this));
     synchronizeChunk();
     hasSegment = true;
-    return mode == Ordering.Mode.READ ? part.asReadOnly() : part;
+    return mode == HazardTracker.Mode.READ ? part.asReadOnly() : part;
   }
 
   /** Returns a second lease on the bytes of this open one. */
@@ -96,8 +97,8 @@ public final class CoreLease implements Lease {
     Failures.rethrow(first);
   }
 
-  public Ordering.Use use() {
-    return new Ordering.Use(block, start, start + size, mode);
+  public HazardTracker.Use use() {
+    return new HazardTracker.Use(block, start, start + size, mode);
   }
 
   @Override
@@ -149,8 +150,8 @@ public final class CoreLease implements Lease {
         arena.close(); // Throws on the wrong thread, and the lease stays open.
       }
       isClosed = true;
-      if (watch != null) {
-        watch.cancel();
+      if (leakRef != null) {
+        leakRef.cancel();
       }
     }
     try {

@@ -9,10 +9,10 @@ import dev.sluice.Scope;
 import dev.sluice.ScopeStats;
 import dev.sluice.core.alloc.Allocators;
 import dev.sluice.core.heap.Block;
-import dev.sluice.core.leak.OwnerWatch;
-import dev.sluice.core.reclaim.Ladder;
-import dev.sluice.core.scope.Account;
-import dev.sluice.core.scope.Holdings;
+import dev.sluice.core.leak.OwnerRef;
+import dev.sluice.core.reclaim.ReclaimChain;
+import dev.sluice.core.scope.ScopeBudget;
+import dev.sluice.core.scope.ScopeContents;
 import java.lang.ref.Reference;
 import java.util.List;
 import java.util.Optional;
@@ -26,14 +26,14 @@ import org.jspecify.annotations.Nullable;
  */
 public final class CoreScope implements Scope {
   /** A handle's place in a scope. Those whose site is not recorded share one. */
-  record Membership(CoreScope scope, Holdings.@Nullable Sighting sighting) {
+  record Membership(CoreScope scope, ScopeContents.@Nullable SampledHandle sample) {
     boolean hasEnded() {
-      return scope.holdings.isClosed;
+      return scope.contents.isClosed;
     }
 
     /** Runs a change while the scope cannot close, unless it has. */
     boolean whileOpen(BooleanSupplier change) {
-      synchronized (scope.account.lock) {
+      synchronized (scope.budget.lock) {
         return !hasEnded() && change.getAsBoolean();
       }
     }
@@ -41,7 +41,7 @@ public final class CoreScope implements Scope {
     /** Returns false if the scope has closed, and so has dropped the handle's count. */
     boolean end(Handle handle) {
       try {
-        return scope.holdings.dismiss(handle.allocator, handle.block, sighting);
+        return scope.contents.dismiss(handle.allocator, handle.block, sample);
       } finally {
         Reference.reachabilityFence(scope);
       }
@@ -52,30 +52,30 @@ public final class CoreScope implements Scope {
   @SuppressWarnings("unused")
   private @Nullable CoreScope parent;
 
-  private final Account account;
-  private final Holdings holdings;
-  private final Membership unsighted = new Membership(this, null);
-  private final @Nullable OwnerWatch watch;
+  private final ScopeBudget budget;
+  private final ScopeContents contents;
+  private final Membership unsampled = new Membership(this, null);
+  private final @Nullable OwnerRef leakRef;
 
   public CoreScope(String name) {
-    this(new Account(requireNonNull(name, "name"), null), null);
+    this(new ScopeBudget(requireNonNull(name, "name"), null), null);
   }
 
-  private CoreScope(Account account, @Nullable CoreScope parent) {
+  private CoreScope(ScopeBudget budget, @Nullable CoreScope parent) {
     this.parent = parent;
-    this.account = account;
-    this.holdings = account.holdings;
-    this.watch = parent == null ? OwnerWatch.start(this, holdings::reap) : null;
+    this.budget = budget;
+    this.contents = budget.contents;
+    this.leakRef = parent == null ? OwnerRef.start(this, contents::reap) : null;
   }
 
   @Override
   public Scope child(String name) {
-    return new CoreScope(holdings.openChild(requireNonNull(name, "name")), this);
+    return new CoreScope(contents.openChild(requireNonNull(name, "name")), this);
   }
 
   @Override
   public String name() {
-    return account.name;
+    return budget.name;
   }
 
   @Override
@@ -83,27 +83,27 @@ public final class CoreScope implements Scope {
     if (bytes < 0) {
       throw new IllegalArgumentException("a limit cannot be negative: " + bytes);
     }
-    account.setLimit(bytes);
+    budget.setLimit(bytes);
   }
 
   @Override
   public long liveBytes() {
-    return account.liveBytes();
+    return budget.liveBytes();
   }
 
   @Override
   public ScopeStats stats() {
-    return account.stats();
+    return budget.stats();
   }
 
   @Override
   public void resetPeaks() {
-    account.resetPeak();
+    budget.resetPeak();
   }
 
   @Override
   public Buffer allocate(Device device, long bytes) {
-    Account refuser = refuserOf(bytes);
+    ScopeBudget refuser = refuserOf(bytes);
     if (refuser != null) {
       throw refuser.refusal(Allocators.of(device), bytes);
     }
@@ -114,14 +114,16 @@ public final class CoreScope implements Scope {
   public Optional<Buffer> tryAllocate(Device device, long bytes) {
     return refuserOf(bytes) != null
         ? Optional.empty()
-        : device.tryAllocate(bytes).flatMap(buffer -> Ladder.cheaply(() -> takeOrClose(buffer)));
+        : device
+            .tryAllocate(bytes)
+            .flatMap(buffer -> ReclaimChain.cheaply(() -> takeOrClose(buffer)));
   }
 
   /** Asked first, so that a scope at its limit costs the device nothing. */
-  private @Nullable Account refuserOf(long bytes) {
-    synchronized (account.lock) {
-      holdings.checkOpen();
-      return account.refuserOf(bytes, null);
+  private @Nullable ScopeBudget refuserOf(long bytes) {
+    synchronized (budget.lock) {
+      contents.checkOpen();
+      return budget.refuserOf(bytes, null);
     }
   }
 
@@ -151,7 +153,7 @@ public final class CoreScope implements Scope {
 
   private List<CoreBuffer> retainAll(Predicate<Block> isWanted) {
     try {
-      return holdings.retainAll(isWanted, CoreBuffer::whole);
+      return contents.retainAll(isWanted, CoreBuffer::whole);
     } finally {
       Reference.reachabilityFence(this);
     }
@@ -171,23 +173,24 @@ public final class CoreScope implements Scope {
 
   /** Takes over a count on a handle's block, unless it throws. */
   Membership admit(CoreBuffer handle) {
-    Holdings.Sighting sighting = holdings.admit(handle.allocator, handle.block, handle.size);
-    return sighting == null ? unsighted : new Membership(this, sighting);
+    ScopeContents.SampledHandle sample =
+        contents.admit(handle.allocator, handle.block, handle.size);
+    return sample == null ? unsampled : new Membership(this, sample);
   }
 
   @Override
   public void close() {
-    List<Holdings.Remnant> remnants;
+    List<ScopeContents.Leftover> leftovers;
     try {
-      remnants = holdings.close();
+      leftovers = contents.close();
       parent = null;
-      if (watch != null) {
-        watch.cancel();
+      if (leakRef != null) {
+        leakRef.cancel();
       }
     } finally {
       Reference.reachabilityFence(this);
     }
-    remnants.forEach(Holdings.Remnant::close);
+    leftovers.forEach(ScopeContents.Leftover::close);
   }
 
   @Override

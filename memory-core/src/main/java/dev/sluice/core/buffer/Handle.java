@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.heap.Block;
-import dev.sluice.core.leak.Watch;
+import dev.sluice.core.leak.LeakRef;
 import dev.sluice.core.reclaim.Access;
 import dev.sluice.core.reclaim.Spill;
 import dev.sluice.core.util.VarHandles;
@@ -26,8 +26,8 @@ public abstract sealed class Handle permits CoreBuffer {
   public final Block block;
 
   /**
-   * Who answers for this handle's count on the block: null or a {@link Watch} for the caller, or a
-   * {@link CoreScope.Membership}, which ends when its scope closes. Or else CLOSED.
+   * The custodian of this handle's count on the block: null or a {@link LeakRef} for the caller, or
+   * a {@link CoreScope.Membership}, which ends when its scope closes. Or else CLOSED.
    */
   private volatile @Nullable Object state;
 
@@ -36,10 +36,10 @@ public abstract sealed class Handle permits CoreBuffer {
     this.block = block;
   }
 
-  /** Sets the watch or the membership of a handle that no other thread has yet. */
-  final void startWith(@Nullable Object keeper) {
-    if (keeper != null) {
-      STATE.set(this, keeper);
+  /** Sets the leak reference or the membership of a handle that no other thread has yet. */
+  final void startWith(@Nullable Object custodian) {
+    if (custodian != null) {
+      STATE.set(this, custodian);
     }
   }
 
@@ -47,15 +47,15 @@ public abstract sealed class Handle permits CoreBuffer {
     return scopeOf(state);
   }
 
-  static @Nullable CoreScope scopeOf(@Nullable Object keeper) {
-    return keeper instanceof CoreScope.Membership membership ? membership.scope() : null;
+  static @Nullable CoreScope scopeOf(@Nullable Object custodian) {
+    return custodian instanceof CoreScope.Membership membership ? membership.scope() : null;
   }
 
   /**
-   * Changes who answers for this handle. The successor gets a count of its own, since either scope
-   * may close at any moment and drop what it has.
+   * Changes this handle's custodian. The successor gets a count of its own, since either scope may
+   * close at any moment and drop what it has.
    */
-  final void changeKeeper(UnaryOperator<@Nullable Object> successorOf) {
+  final void changeCustodian(UnaryOperator<@Nullable Object> successorOf) {
     boolean isChanged = false;
     while (!isChanged) {
       Object before = state;
@@ -86,12 +86,12 @@ public abstract sealed class Handle permits CoreBuffer {
     }
   }
 
-  /** Drops the count that a keeper had. */
-  private void dismiss(@Nullable Object keeper) {
+  /** Drops the count that a custodian had. */
+  private void dismiss(@Nullable Object custodian) {
     try {
-      if (keeper instanceof Watch watch) {
-        watch.cancel();
-      } else if (keeper instanceof CoreScope.Membership membership && !membership.end(this)) {
+      if (custodian instanceof LeakRef leakRef) {
+        leakRef.cancel();
+      } else if (custodian instanceof CoreScope.Membership membership && !membership.end(this)) {
         return;
       }
     } finally {
@@ -152,11 +152,11 @@ public abstract sealed class Handle permits CoreBuffer {
   }
 
   private boolean isClosed() {
-    Object keeper = state;
+    Object custodian = state;
     // The scope may have closed only after this was handed on.
-    return keeper instanceof CoreScope.Membership membership
-        ? membership.hasEnded() && (state == keeper || isClosed())
-        : keeper == CLOSED;
+    return custodian instanceof CoreScope.Membership membership
+        ? membership.hasEnded() && (state == custodian || isClosed())
+        : custodian == CLOSED;
   }
 
   private IllegalStateException closedError() {

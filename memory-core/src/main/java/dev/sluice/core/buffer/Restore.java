@@ -6,7 +6,9 @@ import dev.sluice.core.util.Workers;
 import java.util.List;
 import java.util.concurrent.Executor;
 
-/** A prefetch of spilled blocks. It is in no ledger, so work that follows it waits on the host. */
+/**
+ * A prefetch of spilled blocks. It is in no access log, so work that follows it waits on the host.
+ */
 final class Restore extends Operation {
   private static final Executor THREADS = Workers.create("sluice-prefetch", 2);
 

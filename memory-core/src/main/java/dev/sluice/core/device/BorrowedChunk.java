@@ -4,7 +4,7 @@ import dev.sluice.spi.Chunk;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
-/** Memory that no driver gave, and what to do when Sluice has finished with it. */
+/** Memory that comes from no driver, and the action that releases it. */
 public record BorrowedChunk(@Nullable MemorySegment segment, Runnable onRelease) implements Chunk {
   @Override
   public long address() {

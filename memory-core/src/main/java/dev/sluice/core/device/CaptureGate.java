@@ -1,7 +1,7 @@
 package dev.sluice.core.device;
 
 import dev.sluice.Pool;
-import dev.sluice.core.util.Waits;
+import dev.sluice.core.util.Uninterruptibles;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -11,11 +11,11 @@ import java.util.concurrent.TimeUnit;
 
 /**
  * Keeps the calls that give memory back away from a capture, which they would spoil by waiting for
- * the whole device. They are declined or put off, never made to wait, since their callers hold
+ * the whole device. They are declined or deferred, never made to wait, since their callers hold
  * locks that the capturing thread may need.
  */
 public final class CaptureGate {
-  /** Shut by every capture: for calls into one driver on behalf of another's memory. */
+  /** Closed by every capture: for calls into one driver on behalf of another's memory. */
   public static final CaptureGate ANY_DEVICE = new CaptureGate();
 
   /** How long a thread that needs memory to go back waits for the captures of others. */
@@ -24,10 +24,10 @@ public final class CaptureGate {
   private static final Map<Pool, CaptureGate> BY_POOL = new ConcurrentHashMap<>();
 
   // Guarded by this object's monitor.
-  private final List<Runnable> putOff = new ArrayList<>();
+  private final List<Runnable> deferred = new ArrayList<>();
   private final List<Thread> capturers = new ArrayList<>();
   private int inside;
-  private long shutAt;
+  private long closedAt;
   private long overdueNanos;
 
   /** A pool's devices share a gate, since an adopted one may be in the context of another. */
@@ -37,8 +37,8 @@ public final class CaptureGate {
 
   /** Returns whether the caller may go on, in which case it must {@link #leave}. */
   public synchronized boolean tryEnter() {
-    inside += isShut() ? 0 : 1;
-    return !isShut();
+    inside += isClosed() ? 0 : 1;
+    return !isClosed();
   }
 
   public synchronized void leave() {
@@ -50,7 +50,7 @@ public final class CaptureGate {
   public void runOutside(Runnable action) {
     synchronized (this) {
       if (!tryEnter()) {
-        putOff.add(action);
+        deferred.add(action);
         return;
       }
     }
@@ -61,44 +61,44 @@ public final class CaptureGate {
     }
   }
 
-  public synchronized boolean isShut() {
+  public synchronized boolean isClosed() {
     return !capturers.isEmpty();
   }
 
-  /** Shuts the gate once nobody is inside, so that those who are may enter it again. */
-  public synchronized void shut(Thread capturer) {
-    Waits.awaitOn(this, () -> inside == 0, Long.MAX_VALUE);
-    if (!isShut()) {
-      shutAt = System.nanoTime();
+  /** Closes the gate once nobody is inside, so that those who are may enter it again. */
+  public synchronized void close(Thread capturer) {
+    Uninterruptibles.awaitOn(this, () -> inside == 0, Long.MAX_VALUE);
+    if (!isClosed()) {
+      closedAt = System.nanoTime();
       overdueNanos = MAX_WAIT_NANOS;
     }
     capturers.add(capturer);
   }
 
-  /** Undoes a {@link #shut}, and hands what was put off to an executor. */
+  /** Undoes a {@link #close}, and hands what was deferred to an executor. */
   public void open(Thread capturer, Executor executor) {
     List<Runnable> due;
     synchronized (this) {
       capturers.remove(capturer);
       notifyAll();
-      due = isShut() ? List.of() : List.copyOf(putOff);
-      putOff.subList(0, due.size()).clear();
+      due = isClosed() ? List.of() : List.copyOf(deferred);
+      deferred.subList(0, due.size()).clear();
     }
     due.forEach(action -> executor.execute(() -> runOutside(action)));
   }
 
   /**
-   * Returns true when the gate has been shut for long, and again whenever that time has doubled.
+   * Returns true when the gate has been closed for long, and again whenever that time has doubled.
    */
   public synchronized boolean takeOverdue() {
-    boolean isOverdue = isShut() && System.nanoTime() - shutAt > overdueNanos;
+    boolean isOverdue = isClosed() && System.nanoTime() - closedAt > overdueNanos;
     overdueNanos *= isOverdue ? 2 : 1;
     return isOverdue;
   }
 
   /** Runs a step of a capture that another thread may have begun, and that it must not wait for. */
   public static void runAsCapturer(Runnable step) {
-    ANY_DEVICE.shut(Thread.currentThread());
+    ANY_DEVICE.close(Thread.currentThread());
     try {
       step.run();
     } finally {
@@ -122,8 +122,8 @@ public final class CaptureGate {
       return true;
     }
     synchronized (this) {
-      Waits.awaitOn(this, () -> !isShut(), nanos);
-      return !isShut();
+      Uninterruptibles.awaitOn(this, () -> !isClosed(), nanos);
+      return !isClosed();
     }
   }
 }

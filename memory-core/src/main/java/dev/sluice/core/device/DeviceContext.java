@@ -29,7 +29,7 @@ public final class DeviceContext {
   public final DeviceInfo info;
 
   /** Stands for the device in empty buffers, and in questions about routes. */
-  public final Backing none;
+  public final ManagedChunk none;
 
   public final StagingRing ring;
   public final CaptureGate gate;
@@ -39,7 +39,7 @@ public final class DeviceContext {
   private final Pool pool;
   private final String id;
   private final MemoryKind kind;
-  private final @Nullable Engines engines;
+  private final @Nullable CopyQueues copyQueues;
   private volatile boolean isClosed;
 
   /** Makes the context of a driver's default memory. */
@@ -49,7 +49,7 @@ public final class DeviceContext {
 
   /** Makes the context of another kind of a GPU's memory, which shares its queues. */
   public DeviceContext(Owner owner, DeviceContext gpu, String id, Driver driver, MemoryKind kind) {
-    this(owner, gpu.pool, id, driver, kind, gpu.gate, gpu.engines());
+    this(owner, gpu.pool, id, driver, kind, gpu.gate, gpu.copyQueues());
   }
 
   private DeviceContext(
@@ -59,7 +59,7 @@ public final class DeviceContext {
       Driver driver,
       MemoryKind kind,
       CaptureGate gate,
-      @Nullable Engines shared) {
+      @Nullable CopyQueues shared) {
     this.owner = owner;
     this.pool = pool;
     this.id = id;
@@ -68,10 +68,13 @@ public final class DeviceContext {
     this.gate = gate;
     this.info = driver.info();
     MemorySegment empty = driver.isMapped() ? MemorySegment.NULL : null;
-    this.none = Backing.of(this, Backing.Origin.NONE, new BorrowedChunk(empty, () -> {}), 0);
+    this.none =
+        ManagedChunk.of(this, ManagedChunk.Origin.NONE, new BorrowedChunk(empty, () -> {}), 0);
     this.ring = new StagingRing(this);
-    this.engines =
-        shared == null && driver instanceof QueueDriver queued ? new Engines(this, queued) : shared;
+    this.copyQueues =
+        shared == null && driver instanceof QueueDriver queued
+            ? new CopyQueues(this, queued)
+            : shared;
   }
 
   public static DeviceContext of(Device device) {
@@ -104,15 +107,15 @@ public final class DeviceContext {
         : Optional.empty();
   }
 
-  public boolean hasEngines() {
-    return engines != null;
+  public boolean hasCopyQueues() {
+    return copyQueues != null;
   }
 
-  public Engines engines() {
-    if (engines == null) {
+  public CopyQueues copyQueues() {
+    if (copyQueues == null) {
       throw new UnsupportedOperationException(id + " is no GPU: it has no queues and no handles");
     }
-    return engines;
+    return copyQueues;
   }
 
   /** Returns the one of a driver's handles that has a type. */
@@ -146,8 +149,8 @@ public final class DeviceContext {
   /** Drops what this has learnt about a device that has closed. */
   public void forget(DeviceContext closed) {
     none.refusals.remove(closed.serial);
-    if (engines != null) {
-      engines.forget(closed);
+    if (copyQueues != null) {
+      copyQueues.forget(closed);
     }
   }
 

@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
 public final class DeviceQueue {
   private static final Retry<CommandQueue> DRAIN = new Retry<>(CommandQueue::drain);
 
-  public final Engines engines;
+  public final CopyQueues copyQueues;
 
   /** Awaits the fences of asynchronous transfers, in the order of their submission. */
   public final ExecutorService watcher;
@@ -24,10 +24,10 @@ public final class DeviceQueue {
   private final Supplier<CommandQueue> factory;
   private @Nullable CommandQueue queue;
 
-  public DeviceQueue(Engines engines, String purpose, Supplier<CommandQueue> factory) {
-    this.engines = engines;
+  public DeviceQueue(CopyQueues copyQueues, String purpose, Supplier<CommandQueue> factory) {
+    this.copyQueues = copyQueues;
     this.factory = factory;
-    this.watcher = Workers.create("sluice-" + engines.device.id() + "-" + purpose, 1);
+    this.watcher = Workers.create("sluice-" + copyQueues.device.id() + "-" + purpose, 1);
   }
 
   /**
@@ -72,7 +72,7 @@ public final class DeviceQueue {
       throw e;
     } finally {
       while (!held.isEmpty()) {
-        held.removeLast().letGo();
+        held.removeLast().release();
       }
     }
   }

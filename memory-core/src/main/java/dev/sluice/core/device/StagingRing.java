@@ -21,7 +21,7 @@ public final class StagingRing {
   private final Semaphore available = new Semaphore(SLOTS, true);
 
   /** Guarded by this object's monitor. It never grows, so giving a slot back cannot fail. */
-  private final Deque<Backing> idle = new ArrayDeque<>(SLOTS);
+  private final Deque<ManagedChunk> idle = new ArrayDeque<>(SLOTS);
 
   private final AtomicInteger allocated = new AtomicInteger();
 
@@ -30,10 +30,10 @@ public final class StagingRing {
   }
 
   /** Takes a slot, and waits for one if all are in use. */
-  public Backing take() {
+  public ManagedChunk take() {
     available.acquireUninterruptibly();
     try {
-      Backing slot = takeIdle();
+      ManagedChunk slot = takeIdle();
       return slot != null ? slot : allocate();
     } catch (RuntimeException | Error e) {
       available.release();
@@ -41,21 +41,21 @@ public final class StagingRing {
     }
   }
 
-  private Backing allocate() {
+  private ManagedChunk allocate() {
     long bytes = 2 * HALF_BYTES;
     Chunk chunk =
         device.driver instanceof QueueDriver driver
             ? driver.allocatePinned(bytes)
             : device.driver.allocate(bytes);
     allocated.incrementAndGet();
-    return Backing.of(device, Backing.Origin.STAGING, chunk, bytes);
+    return ManagedChunk.of(device, ManagedChunk.Origin.STAGING, chunk, bytes);
   }
 
-  private synchronized @Nullable Backing takeIdle() {
+  private synchronized @Nullable ManagedChunk takeIdle() {
     return idle.poll();
   }
 
-  public synchronized void give(Backing slot) {
+  public synchronized void give(ManagedChunk slot) {
     idle.push(slot);
     available.release();
   }
@@ -63,7 +63,7 @@ public final class StagingRing {
   /** Releases the slots that are not in use. */
   public void trim() {
     for (int i = 0; i < SLOTS && available.tryAcquire(); i++) {
-      Backing slot = takeIdle();
+      ManagedChunk slot = takeIdle();
       available.release();
       if (slot != null) {
         allocated.decrementAndGet();

@@ -21,12 +21,12 @@ public final class Submission implements AutoCloseable {
     this.attached = attached;
   }
 
-  /** Keeps the fence valid until {@link #letGo}, unless it has already passed. */
+  /** Keeps the fence valid until {@link #release}, unless it has already passed. */
   boolean tryHold() {
     return holders.getAndUpdate(count -> count == 0 ? 0 : count + 1) > 0;
   }
 
-  void letGo() {
+  void release() {
     if (holders.decrementAndGet() == 0) {
       fence.release();
     }
@@ -41,7 +41,7 @@ public final class Submission implements AutoCloseable {
       throw e;
     } finally {
       detach(attached);
-      letGo();
+      release();
     }
   }
 

@@ -3,7 +3,7 @@ package dev.sluice.core.event;
 import dev.sluice.Route;
 import dev.sluice.core.device.DeviceContext;
 import dev.sluice.core.heap.Block;
-import dev.sluice.core.heap.Notes;
+import dev.sluice.core.heap.BlockExtras;
 import dev.sluice.internal.Settings;
 import java.util.HashMap;
 import java.util.Map;
@@ -31,7 +31,7 @@ public final class Recorder {
   private static final int COPY = 8;
   private static final int REFUSED = 9;
 
-  /** Its monitor also guards the fields below, and every block's {@link Notes#serial}. */
+  /** Its monitor also guards the fields below, and every block's {@link BlockExtras#serial}. */
   private static final @Nullable RecordingFile FILE =
       Settings.text("sluice.record").map(RecordingFile::create).orElse(null);
 
@@ -42,17 +42,18 @@ public final class Recorder {
 
   public static void allocated(DeviceContext device, Block block) {
     if (FILE != null && block.size > 0) {
-      Notes notes = block.note();
+      BlockExtras extras = block.writableExtras();
       synchronized (FILE) {
         FILE.awaitRoom();
-        allocate(FILE, device, block, notes);
+        allocate(FILE, device, block, extras);
       }
     }
   }
 
-  private static void allocate(RecordingFile file, DeviceContext device, Block block, Notes notes) {
+  private static void allocate(
+      RecordingFile file, DeviceContext device, Block block, BlockExtras extras) {
     long bytes = block.liveBytes();
-    notes.serial = 0;
+    extras.serial = 0;
     if (bytes > 0) {
       int number = numberOf(file, device);
       file.begin(ALLOCATE)
@@ -60,15 +61,15 @@ public final class Recorder {
           .number(bytes)
           .number(block.backing.serial)
           .number(block.offset);
-      notes.serial = ++allocations;
+      extras.serial = ++allocations;
     }
   }
 
-  public static void freed(Notes notes) {
+  public static void freed(BlockExtras extras) {
     if (FILE != null) {
       synchronized (FILE) {
         FILE.awaitRoom();
-        beginAbout(FILE, FREE, notes);
+        beginAbout(FILE, FREE, extras);
       }
     }
   }
@@ -76,11 +77,11 @@ public final class Recorder {
   /** Records a buffer that grows in place as a new allocation of its committed bytes. */
   public static void resized(DeviceContext device, Block block) {
     if (FILE != null) {
-      Notes notes = block.note();
+      BlockExtras extras = block.writableExtras();
       synchronized (FILE) {
         FILE.awaitRoom();
-        beginAbout(FILE, FREE, notes);
-        allocate(FILE, device, block, notes);
+        beginAbout(FILE, FREE, extras);
+        allocate(FILE, device, block, extras);
         label(FILE, block);
       }
     }
@@ -90,7 +91,7 @@ public final class Recorder {
     if (FILE != null) {
       synchronized (FILE) {
         FILE.awaitRoom();
-        if (beginAbout(FILE, MOVE, block.notes())) {
+        if (beginAbout(FILE, MOVE, block.extras())) {
           FILE.number(block.backing.serial).number(block.offset);
         }
       }
@@ -101,7 +102,7 @@ public final class Recorder {
     if (FILE != null) {
       synchronized (FILE) {
         FILE.awaitRoom();
-        beginAbout(FILE, SPILL, block.notes());
+        beginAbout(FILE, SPILL, block.extras());
       }
     }
   }
@@ -116,9 +117,9 @@ public final class Recorder {
   }
 
   private static void label(RecordingFile file, Block block) {
-    Notes notes = block.notes();
-    if (notes != null && beginAbout(file, LABEL, notes)) {
-      file.text(block.scopeName()).text(notes.tag);
+    BlockExtras extras = block.extras();
+    if (extras != null && beginAbout(file, LABEL, extras)) {
+      file.text(block.scopeName()).text(extras.tag);
     }
   }
 
@@ -162,7 +163,7 @@ public final class Recorder {
     }
   }
 
-  /** Writes out what there is, and lets go of the JVM until the next event. */
+  /** Writes out what there is, and removes the shutdown hook until the next event. */
   public static void pause() {
     if (FILE != null) {
       FILE.pause();
@@ -170,11 +171,11 @@ public final class Recorder {
   }
 
   /** Begins a record about an allocation, unless that is not in the recording. */
-  private static boolean beginAbout(RecordingFile file, int type, @Nullable Notes notes) {
-    if (notes == null || notes.serial == 0) {
+  private static boolean beginAbout(RecordingFile file, int type, @Nullable BlockExtras extras) {
+    if (extras == null || extras.serial == 0) {
       return false;
     }
-    file.begin(type).number(allocations - notes.serial);
+    file.begin(type).number(allocations - extras.serial);
     return true;
   }
 

@@ -3,7 +3,7 @@ package dev.sluice.core.event;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import dev.sluice.core.util.Log;
-import dev.sluice.core.util.Waits;
+import dev.sluice.core.util.Uninterruptibles;
 import dev.sluice.core.util.Workers;
 import java.io.FileOutputStream;
 import java.io.IOException;
@@ -20,7 +20,7 @@ import org.jspecify.annotations.Nullable;
 final class RecordingFile {
   private static final int VERSION = 1;
   private static final int BUFFER_BYTES = 1 << 20;
-  private static final int MOST_CHARACTERS = 200;
+  private static final int MAX_CHARACTERS = 200;
 
   /** More than the records of any one event take. */
   private static final int EVENT_BYTES = 4096;
@@ -68,7 +68,7 @@ final class RecordingFile {
   }
 
   /**
-   * Makes sure that the records of one event fit, and will be written. It may let go of the
+   * Makes sure that the records of one event fit, and will be written. It may wait, without the
    * monitor.
    */
   void awaitRoom() {
@@ -82,7 +82,7 @@ final class RecordingFile {
     while (length > BUFFER_BYTES - EVENT_BYTES) {
       writer.execute(this::flush);
       byte[] full = buffer;
-      Waits.awaitOn(
+      Uninterruptibles.awaitOn(
           this, () -> buffer != full || length <= BUFFER_BYTES - EVENT_BYTES, Long.MAX_VALUE);
     }
     if (!isDue) {
@@ -115,7 +115,7 @@ final class RecordingFile {
   }
 
   RecordingFile text(String text) {
-    byte[] bytes = text.substring(0, Math.min(text.length(), MOST_CHARACTERS)).getBytes(UTF_8);
+    byte[] bytes = text.substring(0, Math.min(text.length(), MAX_CHARACTERS)).getBytes(UTF_8);
     number(bytes.length);
     System.arraycopy(bytes, 0, buffer, length, bytes.length);
     length += bytes.length;

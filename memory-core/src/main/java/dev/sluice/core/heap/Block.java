@@ -2,11 +2,11 @@ package dev.sluice.core.heap;
 
 import static java.util.Objects.requireNonNull;
 
-import dev.sluice.core.device.Backing;
 import dev.sluice.core.device.CommitMap;
-import dev.sluice.core.device.Place;
+import dev.sluice.core.device.Location;
+import dev.sluice.core.device.ManagedChunk;
+import dev.sluice.core.util.Uninterruptibles;
 import dev.sluice.core.util.VarHandles;
-import dev.sluice.core.util.Waits;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 import java.lang.ref.Reference;
@@ -15,14 +15,14 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * A range of a chunk: an entry of the slab while an allocation occupies it, and a node of the
- * {@link FreeIndex} throughout. Blocks are recycled; handles never are.
+ * {@link TlsfIndex} throughout. Blocks are recycled; handles never are.
  *
  * <p>One word holds the count of owners (handles), the count of pins (accesses and leases) and some
  * flags. Whoever takes both counts to zero releases the block. A count is raised only while there
  * is an owner, but that may be the block's next tenant, so a handle checks that it is still open
  * <em>after</em> it has raised one.
  */
-public sealed class Block extends BlockPlace implements Place.Tenant {
+public sealed class Block extends BlockFields implements Location.Tenant {
   /** A block's record of the operations on it. The heap only needs to know if there is one. */
   public interface History {}
 
@@ -39,11 +39,11 @@ public sealed class Block extends BlockPlace implements Place.Tenant {
   /** A {@link #PIN} that is a lease. */
   public static final long LEASE = PIN | LEASED;
 
-  /** Has {@link Notes}, which the next tenant must not inherit. */
-  public static final long NOTED = 1L << 59;
+  /** Has {@link BlockExtras}, which the next tenant must not inherit. */
+  public static final long HAS_EXTRAS = 1L << 59;
 
   private static final long SPILLABLE = 1L << 60;
-  private static final long HAS_LEDGER = 1L << 61;
+  private static final long HAS_LOG = 1L << 61;
 
   /** A mover waits for the pins to go, and new ones wait for it. */
   private static final long WANTED = 1L << 62;
@@ -57,42 +57,42 @@ public sealed class Block extends BlockPlace implements Place.Tenant {
   private static final long DRAIN_NANOS_PER_BYTE = 100;
 
   private static final VarHandle STATE = VarHandles.of(MethodHandles.lookup(), "state", long.class);
-  private static final VarHandle NOTES =
-      VarHandles.of(MethodHandles.lookup(), "notes", Notes.class);
+  private static final VarHandle EXTRAS =
+      VarHandles.of(MethodHandles.lookup(), "extras", BlockExtras.class);
 
   /** Keeps the next object on the Java heap away from the words that every use writes. */
   static final class Padded extends Block {
     @SuppressWarnings("unused")
     private long after0, after1, after2, after3, after4, after5, after6, after7;
 
-    Padded(Backing backing, long offset, long size) {
+    Padded(ManagedChunk backing, long offset, long size) {
       super(backing, offset, size);
     }
   }
 
-  // Guarded by the lock of Ordering.
-  private @Nullable History ledger;
+  // Guarded by the hazard tracker's lock.
+  private @Nullable History accessLog;
 
-  private volatile @Nullable Notes notes;
+  private volatile @Nullable BlockExtras extras;
   private volatile long state;
 
-  /** Holds {@link #requestedBytes} or {@link #lastMark}: no block has both, and size counts. */
-  private long bytesOrMark;
+  /** Holds {@link #requestedBytes} or {@link #lastUse}: no block has both, and size counts. */
+  private long bytesOrPoint;
 
-  /** The watch on the first handle, which the block keeps reachable. */
-  public @Nullable Reference<?> watch;
+  /** The leak reference to the first handle, which the block keeps reachable. */
+  public @Nullable Reference<?> leakRef;
 
-  public Block(Backing backing, long offset, long size) {
+  public Block(ManagedChunk backing, long offset, long size) {
     super(backing, offset, size);
   }
 
-  public Place placeAt(long offsetInBlock) {
-    return new Place(backing, offset + offsetInBlock, this);
+  public Location locationAt(long offsetInBlock) {
+    return new Location(backing, offset + offsetInBlock, this);
   }
 
   @Override
   public CommitMap.@Nullable Run widenOverLeases(CommitMap.Run pages, long page) {
-    Notes.Residency spill = spill();
+    BlockExtras.Residency spill = spill();
     Block occupant = spill == null ? this : spill.occupant();
     if (occupant.backing instanceof HeapChunk chunk) {
       return requireNonNull(chunk.heap).widenOverLeases(occupant, pages, page);
@@ -102,38 +102,40 @@ public sealed class Block extends BlockPlace implements Place.Tenant {
 
   /** Returns the bytes that a live block has asked of the heap: none, if it lies outside. */
   public long requestedBytes() {
-    return bytesOrMark;
+    return bytesOrPoint;
   }
 
-  /** Returns the number of the mark that a block on a queue's shelf waits for. */
-  public long lastMark() {
-    return bytesOrMark;
+  /** Returns the timeline point that a block on a queue's free list waits for. */
+  public long lastUse() {
+    return bytesOrPoint;
   }
 
-  void setLastMark(long number) {
-    bytesOrMark = number;
+  void setLastUse(long number) {
+    bytesOrPoint = number;
   }
 
   public boolean isPooled() {
-    return bytesOrMark > 0;
+    return bytesOrPoint > 0;
   }
 
   /** Returns the size that was asked for, or that of the memory outside the heap. */
   public long askedBytes() {
-    return isPooled() ? bytesOrMark : size;
+    return isPooled() ? bytesOrPoint : size;
   }
 
   public long liveBytes() {
     if (isPooled()) {
-      return bytesOrMark;
+      return bytesOrPoint;
     }
-    Backing.Commitment growth = backing.growth;
-    return growth != null ? growth.liveBytes() : backing.origin == Backing.Origin.MAPPED ? 0 : size;
+    ManagedChunk.Commitment reservation = backing.reservation;
+    return reservation != null
+        ? reservation.liveBytes()
+        : backing.origin == ManagedChunk.Origin.MAPPED ? 0 : size;
   }
 
   /** Gives the block its first holders. */
   public void open(long bytes, long holds) {
-    bytesOrMark = bytes;
+    bytesOrPoint = bytes;
     STATE.setRelease(this, holds);
   }
 
@@ -216,68 +218,68 @@ public sealed class Block extends BlockPlace implements Place.Tenant {
     return (state & SPILLABLE) != 0;
   }
 
-  /** Returns a held block's notes for writing, which are made if it has none of its own. */
-  public Notes note() {
-    Notes known = notes;
-    return known != null && !known.isBare ? known : makeNotes();
+  /** Returns a held block's own extras, and allocates them if need be. */
+  public BlockExtras writableExtras() {
+    BlockExtras known = extras;
+    return known != null && !known.isShared ? known : makeExtras();
   }
 
-  private synchronized Notes makeNotes() {
-    Notes known = notes;
-    if (known == null || known.isBare) {
-      known = new Notes(known == null ? null : known.owners, false);
-      setNotes(known);
+  private synchronized BlockExtras makeExtras() {
+    BlockExtras known = extras;
+    if (known == null || known.isShared) {
+      known = new BlockExtras(known == null ? null : known.owners, false);
+      setExtras(known);
     }
     return known;
   }
 
   /** Sets the scopes of a held block, under its monitor. */
-  public void setOwners(Notes.@Nullable Ownership owners) {
-    Notes known = notes;
-    if (known != null && !known.isBare) {
+  public void setOwners(BlockExtras.@Nullable Ownership owners) {
+    BlockExtras known = extras;
+    if (known != null && !known.isShared) {
       known.owners = owners;
     } else if (owners == null) {
-      clearNotes();
+      clearExtras();
     } else {
-      setNotes(owners.bareNotes());
+      setExtras(owners.sharedExtras());
     }
   }
 
-  private void setNotes(Notes successor) {
-    setFlag(NOTED, true);
-    NOTES.setRelease(this, successor);
+  private void setExtras(BlockExtras successor) {
+    setFlag(HAS_EXTRAS, true);
+    EXTRAS.setRelease(this, successor);
   }
 
-  public @Nullable Notes notes() {
-    return notes;
+  public @Nullable BlockExtras extras() {
+    return extras;
   }
 
-  public void clearNotes() {
-    NOTES.setRelease(this, (Notes) null);
+  public void clearExtras() {
+    EXTRAS.setRelease(this, (BlockExtras) null);
   }
 
-  public Notes.@Nullable Residency spill() {
-    Notes known = notes;
+  public BlockExtras.@Nullable Residency spill() {
+    BlockExtras known = extras;
     return known == null ? null : known.spill;
   }
 
   public boolean isSpilled() {
-    Notes.Residency spill = spill();
+    BlockExtras.Residency spill = spill();
     return spill != null && spill.isSpilled();
   }
 
-  public Notes.@Nullable Ownership owners() {
-    Notes known = notes;
+  public BlockExtras.@Nullable Ownership owners() {
+    BlockExtras known = extras;
     return known == null ? null : known.owners;
   }
 
   public String scopeName() {
-    Notes.Ownership owners = owners();
+    BlockExtras.Ownership owners = owners();
     return owners == null ? "" : owners.name();
   }
 
-  public void setSpill(Notes.@Nullable Residency spill) {
-    note().spill = spill;
+  public void setSpill(BlockExtras.@Nullable Residency spill) {
+    writableExtras().spill = spill;
     setFlag(SPILLABLE, spill != null);
   }
 
@@ -288,17 +290,17 @@ public sealed class Block extends BlockPlace implements Place.Tenant {
             : (long) STATE.getAndBitwiseAnd(this, ~flag);
   }
 
-  public boolean hasLedger() {
-    return (state & HAS_LEDGER) != 0;
+  public boolean hasAccessLog() {
+    return (state & HAS_LOG) != 0;
   }
 
-  public @Nullable History ledger() {
-    return ledger;
+  public @Nullable History accessLog() {
+    return accessLog;
   }
 
-  public void setLedger(@Nullable History ledger) {
-    this.ledger = ledger;
-    setFlag(HAS_LEDGER, ledger != null);
+  public void setAccessLog(@Nullable History accessLog) {
+    this.accessLog = accessLog;
+    setFlag(HAS_LOG, accessLog != null);
   }
 
   /** Returns whether the block has an owner, and no pin and no operation. */
@@ -308,7 +310,7 @@ public sealed class Block extends BlockPlace implements Place.Tenant {
 
   private static boolean isMovable(long state, long ignored) {
     return (state & OWNERS) != 0
-        && (state & ~(OWNERS | LEASED | NOTED | SPILLABLE | WANTED | ignored)) == 0;
+        && (state & ~(OWNERS | LEASED | HAS_EXTRAS | SPILLABLE | WANTED | ignored)) == 0;
   }
 
   /**
@@ -317,7 +319,7 @@ public sealed class Block extends BlockPlace implements Place.Tenant {
    * @param mayBeBusy whether the caller will wait for the block's operations
    */
   public boolean tryBeginMove(boolean mayBeBusy) {
-    long ignored = mayBeBusy ? HAS_LEDGER : 0;
+    long ignored = mayBeBusy ? HAS_LOG : 0;
     // An owner that comes or goes, or an operation that ends, is no reason to give up.
     for (long seen = state; isMovable(seen, ignored); seen = state) {
       if (STATE.compareAndSet(this, seen, (seen | PIN | MOVING) & ~(WANTED | LEASED))) {
@@ -347,7 +349,7 @@ public sealed class Block extends BlockPlace implements Place.Tenant {
       if (!isPinned()) {
         return Drain.DONE;
       }
-      Waits.pause(POLL_NANOS);
+      Uninterruptibles.pause(POLL_NANOS);
       if (isLeased()) {
         return Drain.LEASED;
       }
@@ -367,6 +369,6 @@ public sealed class Block extends BlockPlace implements Place.Tenant {
   }
 
   private synchronized void awaitClear(long obstacles) {
-    Waits.awaitOn(this, () -> (state & obstacles) == 0, Long.MAX_VALUE);
+    Uninterruptibles.awaitOn(this, () -> (state & obstacles) == 0, Long.MAX_VALUE);
   }
 }

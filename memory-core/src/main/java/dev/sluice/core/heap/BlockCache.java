@@ -11,11 +11,12 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The free blocks that a device keeps in front of its heap, and its count of live bytes. Both are
- * striped, so that a warm allocation writes nothing that another processor reads.
+ * striped, so that a warm allocation writes nothing that other threads read.
  *
- * <p>Stripes belong to processors, not threads: their number is fixed, and a thread that finds its
- * stripe busy moves to the next for good. A stripe publishes its share of the count whenever it
- * deals with the heap, so the published count is off by no more than what the caches can hold.
+ * <p>The number of stripes is fixed, at about four for each processor. A thread's id picks its
+ * stripe, and a thread that finds it busy moves to the next for good. A stripe publishes its share
+ * of the count whenever it deals with the heap, so the published count is off by no more than what
+ * the caches can hold.
  */
 public final class BlockCache {
   private static final int STRIPES =
@@ -33,7 +34,7 @@ public final class BlockCache {
   private final Heap heap;
   private final Stripe[] stripes = new Stripe[STRIPES + 1];
 
-  /** The last stripe is no processor's: small blocks pass through it from closers to allocators. */
+  /** The last stripe is no thread's: small blocks pass through it from closers to allocators. */
   private final Stripe depot;
 
   private final AtomicLong publishedBytes = new AtomicLong();
@@ -151,7 +152,7 @@ public final class BlockCache {
   }
 
   /** Counts a request that the heap has served, and keeps the other blocks of its batch. */
-  public void stock(Block served, @Nullable Block others, long requestedBytes) {
+  public void refill(Block served, @Nullable Block others, long requestedBytes) {
     Stripe stripe = lockOwn();
     try {
       while (others != null && stripe.push(others, others.size)) {
@@ -202,7 +203,7 @@ public final class BlockCache {
   /**
    * Reads the counts, and whatever else the reader wants, while no block can pass through a cache.
    */
-  public <T> T whileStill(Function<Counts, T> reader) {
+  public <T> T withAllLocked(Function<Counts, T> reader) {
     Stream.of(stripes).forEach(Stripe::lock);
     try {
       long cached = 0;
@@ -225,7 +226,7 @@ public final class BlockCache {
   }
 
   public void resetPeaks() {
-    whileStill(
+    withAllLocked(
         counts -> {
           peakBytes.set(counts.liveBytes);
           sizes.resetPeaks();

@@ -14,14 +14,14 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The chunks of one device and the blocks in them, behind one lock, which is this object's monitor.
- * Nothing here calls a driver: {@link Reservoir} brings memory and takes it away. Nor does the lock
- * cover work that grows with the number of blocks: walks and trims go in slices.
+ * Nothing here calls a driver: {@link ChunkManager} brings memory and takes it away. Nor does the
+ * lock cover work that grows with the number of blocks: walks and trims go in slices.
  */
 public final class Heap {
   /** How many blocks of a size class an ordinary search looks at. */
   static final int QUICK = 8;
 
-  private static final int MOST_SURVEYED = 128;
+  private static final int MAX_SURVEYED = 128;
 
   /** How many blocks are visited for each time that the lock is taken. */
   private static final int SLICE = 256;
@@ -39,7 +39,7 @@ public final class Heap {
 
   /** One tier's holes, and the size of its chunks. */
   private static final class Space {
-    final FreeIndex index = new FreeIndex();
+    final TlsfIndex index = new TlsfIndex();
     long bytes;
     boolean mayHaveEmptyChunk;
   }
@@ -69,14 +69,14 @@ public final class Heap {
    *
    * @param mostBlocks how many of that size to take at once, chained through {@code nextFree}
    */
-  public synchronized @Nullable Block takeBacked(long size, long alignment, int mostBlocks) {
-    FreeIndex index = indexOf(Tier.of(size));
+  public synchronized @Nullable Block takeBacked(long size, long alignment, int maxBlocks) {
+    TlsfIndex index = indexOf(SizeTier.of(size));
     Block hole = index.find(roomFor(size, alignment), QUICK);
     if (hole == null) {
       return null;
     }
     long offset = alignment == baseAlignment ? hole.offset : alignedOffset(hole, alignment);
-    long bytes = mostBlocks == 1 ? size : size * Math.min(mostBlocks, (hole.end() - offset) / size);
+    long bytes = maxBlocks == 1 ? size : size * Math.min(maxBlocks, (hole.end() - offset) / size);
     CommitMap commits = hole.home().commits;
     if (commits != null && !commits.covers(offset, offset + bytes)) {
       if (!commits.covers(offset, offset + size)) {
@@ -102,7 +102,7 @@ public final class Heap {
    * @param isThorough whether to search on if the first few holes of the size's class are too small
    */
   public synchronized @Nullable Block take(
-      Tier tier, long size, long alignment, boolean isThorough) {
+      SizeTier tier, long size, long alignment, boolean isThorough) {
     long room = roomFor(size, alignment);
     Block hole = isThorough ? indexOf(tier).findAny(room) : indexOf(tier).find(room, QUICK);
     return hole == null ? null : carve(hole, alignedOffset(hole, alignment), size);
@@ -120,7 +120,7 @@ public final class Heap {
   }
 
   /** Adds a chunk, and returns its one hole. */
-  public synchronized Entry add(HeapChunk backing, Tier tier) {
+  public synchronized Entry add(HeapChunk backing, SizeTier tier) {
     backing.tier = tier;
     backings.add(backing);
     Block whole;
@@ -141,15 +141,15 @@ public final class Heap {
    * Adds a chunk and takes its first block in one step, so that no other thread gets there first.
    */
   public synchronized Block addAndTake(HeapChunk backing, long size, long alignment) {
-    Block whole = add(backing, Tier.of(size)).block;
+    Block whole = add(backing, SizeTier.of(size)).block;
     return carve(whole, alignedOffset(whole, alignment), size);
   }
 
-  private Space spaceOf(Tier tier) {
-    return tier == Tier.SMALL ? small : large;
+  private Space spaceOf(SizeTier tier) {
+    return tier == SizeTier.SMALL ? small : large;
   }
 
-  private FreeIndex indexOf(Tier tier) {
+  private TlsfIndex indexOf(SizeTier tier) {
     return spaceOf(tier).index;
   }
 
@@ -192,7 +192,7 @@ public final class Heap {
   /** Takes a live block out of its chunk, and frees the place that it leaves. */
   public synchronized void detach(Block block) {
     Block standIn = new Block(block.backing, 0, block.size);
-    FreeIndex.replace(block, standIn);
+    TlsfIndex.replace(block, standIn);
     block.below = null;
     block.above = null;
     free(standIn);
@@ -200,17 +200,17 @@ public final class Heap {
 
   /** Puts a detached block in a place that was taken for it. */
   public synchronized void attach(Block block, Block place) {
-    FreeIndex.replace(place, block);
+    TlsfIndex.replace(place, block);
   }
 
   public long alignmentOf(Block block) {
-    Notes notes = block.notes();
-    return notes == null ? baseAlignment : Math.max(baseAlignment, 1L << notes.alignmentShift);
+    BlockExtras extras = block.extras();
+    return extras == null ? baseAlignment : Math.max(baseAlignment, 1L << extras.alignmentShift);
   }
 
   /** Puts a block in the place of another of its size, and frees the place that it leaves. */
   public synchronized void relocate(Block block, Block destination) {
-    FreeIndex.swap(block, destination);
+    TlsfIndex.swap(block, destination);
     free(destination);
   }
 
@@ -221,7 +221,7 @@ public final class Heap {
    * @param mayOvershoot whether a chunk may go that is larger than what is wanted
    */
   public synchronized @Nullable HeapChunk removeEmpty(
-      Tier tier, long wantedBytes, boolean mayOvershoot) {
+      SizeTier tier, long wantedBytes, boolean mayOvershoot) {
     if (wantedBytes <= 0 || !spaceOf(tier).mayHaveEmptyChunk) {
       return null;
     }
@@ -255,7 +255,7 @@ public final class Heap {
     long[] wanted = {wantedBytes};
     int[] trimmed = {0};
     BooleanSupplier goesOn = () -> wanted[0] > 0 && Math.max(trimmed[0], 4 * taken.size()) < SLICE;
-    for (FreeIndex index : List.of(large.index, small.index)) {
+    for (TlsfIndex index : List.of(large.index, small.index)) {
       index.visitUntrimmed(
           unit,
           hole -> {
@@ -319,16 +319,16 @@ public final class Heap {
   }
 
   /** Returns the size of a tier's chunks. */
-  public synchronized long bytesOf(Tier tier) {
+  public synchronized long bytesOf(SizeTier tier) {
     return spaceOf(tier).bytes;
   }
 
-  private synchronized List<HeapChunk> chunksOf(Tier tier) {
+  private synchronized List<HeapChunk> chunksOf(SizeTier tier) {
     return backings.stream().filter(backing -> backing.tier == tier).toList();
   }
 
   /** Returns the blocks of each of a tier's chunks, as {@link #walk} finds them. */
-  public List<List<Entry>> layout(Tier tier) {
+  public List<List<Entry>> layout(SizeTier tier) {
     List<List<Entry>> chunks = new ArrayList<>();
     for (HeapChunk backing : chunksOf(tier)) {
       List<Entry> entries = new ArrayList<>();
@@ -340,7 +340,7 @@ public final class Heap {
 
   /** Visits every block, free ones too, as {@link #walk} does. */
   public void forEachEntry(Consumer<Entry> visitor) {
-    for (Tier tier : Tier.values()) {
+    for (SizeTier tier : SizeTier.values()) {
       chunksOf(tier).forEach(backing -> walk(backing, visitor));
     }
   }
@@ -457,7 +457,7 @@ public final class Heap {
    */
   public synchronized long largestFreeBytes() {
     long[] largest = {0};
-    for (FreeIndex index : List.of(large.index, small.index)) {
+    for (TlsfIndex index : List.of(large.index, small.index)) {
       int[] visited = {0};
       index.visitLargest(
           baseAlignment,
@@ -467,7 +467,7 @@ public final class Heap {
                 Math.max(
                     largest[0],
                     commits == null ? hole.size : commits.longestRunIn(hole.offset, hole.end()));
-            return hole.size > largest[0] && ++visited[0] < MOST_SURVEYED;
+            return hole.size > largest[0] && ++visited[0] < MAX_SURVEYED;
           });
     }
     return largest[0];

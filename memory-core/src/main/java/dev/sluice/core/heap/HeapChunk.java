@@ -1,21 +1,21 @@
 package dev.sluice.core.heap;
 
-import dev.sluice.core.device.Backing;
 import dev.sluice.core.device.CommitMap;
 import dev.sluice.core.device.DeviceContext;
+import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.SparseChunk;
 import org.jspecify.annotations.Nullable;
 
 /** A chunk that is carved into blocks. Its heap's lock guards it. */
-public final class HeapChunk extends Backing {
+public final class HeapChunk extends ManagedChunk {
   /** Which granules have memory behind them, if not all do. */
   public final @Nullable CommitMap commits;
 
   // Set when a heap adds it.
   @Nullable Heap heap;
-  public @Nullable FreeIndex index;
-  public Tier tier = Tier.LARGE;
+  public @Nullable TlsfIndex index;
+  public SizeTier tier = SizeTier.LARGE;
 
   /** The head of the list of its blocks in address order. */
   @Nullable Block lowest;

@@ -9,7 +9,7 @@ public final class SizeClasses {
   public static final int COUNT = 112;
 
   private static final int CLASS_BITS = 4;
-  private static final int LEAST_STEP_SHIFT = 6;
+  private static final int MIN_STEP_SHIFT = 6;
 
   private SizeClasses() {}
 
@@ -22,11 +22,11 @@ public final class SizeClasses {
   /** Returns the class of a small block, below {@link #COUNT}. */
   public static int classOf(long blockSize) {
     int shift = stepShift(blockSize);
-    return ((shift - LEAST_STEP_SHIFT) << CLASS_BITS) + (int) ((blockSize - 1) >>> shift);
+    return ((shift - MIN_STEP_SHIFT) << CLASS_BITS) + (int) ((blockSize - 1) >>> shift);
   }
 
   private static int stepShift(long bytes) {
-    long atLeastOneDoubling = (bytes - 1) | (1L << (LEAST_STEP_SHIFT + CLASS_BITS));
+    long atLeastOneDoubling = (bytes - 1) | (1L << (MIN_STEP_SHIFT + CLASS_BITS));
     return Long.SIZE - 1 - Long.numberOfLeadingZeros(atLeastOneDoubling) - CLASS_BITS;
   }
 }

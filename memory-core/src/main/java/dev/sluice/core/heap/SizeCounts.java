@@ -13,7 +13,7 @@ import java.util.stream.IntStream;
  */
 final class SizeCounts {
   private static final int CLASSES = Long.SIZE;
-  private static final int MOST_DRIFT = 32;
+  private static final int MAX_DRIFT = 32;
   private static final int PAD = 8;
 
   // The words of a class in a tally.
@@ -39,14 +39,14 @@ final class SizeCounts {
     long drift = ++tally[slot + DRIFT];
     if (drift > tally[slot + HIGHEST_DRIFT]) {
       tally[slot + HIGHEST_DRIFT] = drift;
-      if (drift >= MOST_DRIFT) {
+      if (drift >= MAX_DRIFT) {
         fold(tally, bytes);
       }
     }
   }
 
   void close(long[] tally, long bytes) {
-    if (--tally[slotOf(bytes) + DRIFT] <= -MOST_DRIFT) {
+    if (--tally[slotOf(bytes) + DRIFT] <= -MAX_DRIFT) {
       fold(tally, bytes);
     }
   }

@@ -7,7 +7,7 @@ import java.lang.invoke.VarHandle;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One processor's share of a device's cache of free blocks and of its count of live bytes.
+ * A few threads' share of a device's cache of free blocks and of its count of live bytes.
  *
  * <p>Small blocks wait on a stack for each size class. A large block waits only if it was the last
  * one taken, and goes back at any other large request. It is then reused just where best fit would
@@ -17,8 +17,8 @@ import org.jspecify.annotations.Nullable;
  * reference: a block that comes back to its old slot then costs no write barrier.
  */
 public final class Stripe extends StripeFields {
-  static final long MOST_SMALL_BYTES = 4 * MIB;
-  static final long MOST_LARGE_BYTES = 16 * MIB;
+  static final long MAX_SMALL_BYTES = 4 * MIB;
+  static final long MAX_LARGE_BYTES = 16 * MIB;
   public static final int DEPTH = 32;
 
   private static final int LARGE_SLOT = 0;
@@ -33,16 +33,16 @@ public final class Stripe extends StripeFields {
   private final byte[] depths = new byte[PAD + SizeClasses.COUNT + PAD];
   private @Nullable Block[] slots = NO_SLOTS;
 
-  private final int mostDepth;
+  private final int maxDepth;
 
   final long[] tally = SizeCounts.newTally();
 
-  Stripe(int mostDepth) {
-    this.mostDepth = mostDepth;
+  Stripe(int maxDepth) {
+    this.maxDepth = maxDepth;
   }
 
   private int slotOf(int sizeClass, int depth) {
-    return LARGE_SLOT + 1 + sizeClass * mostDepth + depth;
+    return LARGE_SLOT + 1 + sizeClass * maxDepth + depth;
   }
 
   /** Moves half a stripe's worth of small blocks to another stripe, without touching the blocks. */
@@ -106,7 +106,7 @@ public final class Stripe extends StripeFields {
     }
     int sizeClass = SizeClasses.classOf(size);
     int depth = depths[PAD + sizeClass];
-    if (depth == mostDepth || smallBytes + size > MOST_SMALL_BYTES) {
+    if (depth == maxDepth || smallBytes + size > MAX_SMALL_BYTES) {
       return false;
     }
     store(slotOf(sizeClass, depth), block);
@@ -116,7 +116,7 @@ public final class Stripe extends StripeFields {
   }
 
   private boolean pushLarge(Block block, long size) {
-    if (!isLargeExpected || slots[LARGE_SLOT] != block || size > MOST_LARGE_BYTES) {
+    if (!isLargeExpected || slots[LARGE_SLOT] != block || size > MAX_LARGE_BYTES) {
       return false;
     }
     largeBytes = size;
@@ -125,7 +125,7 @@ public final class Stripe extends StripeFields {
 
   /** Notes the large block that the heap has just given, as the one worth keeping. */
   void expect(Block block) {
-    if (largeBytes == 0 && block.size <= MOST_LARGE_BYTES) {
+    if (largeBytes == 0 && block.size <= MAX_LARGE_BYTES) {
       store(LARGE_SLOT, block);
       isLargeExpected = true;
     }

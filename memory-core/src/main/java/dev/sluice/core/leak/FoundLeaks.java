@@ -2,7 +2,7 @@ package dev.sluice.core.leak;
 
 import dev.sluice.Leak;
 import dev.sluice.core.alloc.Allocator;
-import dev.sluice.core.event.Flight;
+import dev.sluice.core.event.JfrEvents;
 import dev.sluice.core.util.Log;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -10,10 +10,10 @@ import java.util.List;
 import java.util.Set;
 import java.util.concurrent.Executor;
 
-/** Counts, keeps and logs what the {@link SafetyNet} finds. */
+/** Counts, keeps and logs what the {@link LeakDetector} finds. */
 public final class FoundLeaks {
-  private static final int MOST_KEPT = 1000;
-  private static final int MOST_LOGGED_SITES = 100;
+  private static final int MAX_KEPT = 1000;
+  private static final int MAX_LOGGED_SITES = 100;
 
   // Guarded by the class's monitor.
   private static final List<Leak> KEPT = new ArrayList<>();
@@ -26,16 +26,16 @@ public final class FoundLeaks {
   public static synchronized void add(Allocator allocator, Leak leak, Executor later) {
     allocator.device.leaks.found.incrementAndGet();
     if (leak.site().isEmpty()) {
-      Sites.startRun();
+      StackSampler.startRun();
     }
-    if (Flight.isOn()) {
-      Flight.Dropped.emit(leak);
+    if (JfrEvents.isOn()) {
+      JfrEvents.Dropped.emit(leak);
     }
-    if (KEPT.size() < MOST_KEPT) {
+    if (KEPT.size() < MAX_KEPT) {
       KEPT.add(leak);
     }
     long number = ++total;
-    boolean isNewSite = LOGGED_SITES.size() < MOST_LOGGED_SITES && LOGGED_SITES.add(leak.site());
+    boolean isNewSite = LOGGED_SITES.size() < MAX_LOGGED_SITES && LOGGED_SITES.add(leak.site());
     if (isNewSite || Long.bitCount(number) == 1) {
       later.execute(() -> log(leak, number));
     }

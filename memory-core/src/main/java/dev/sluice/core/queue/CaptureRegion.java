@@ -4,13 +4,13 @@ import static dev.sluice.internal.Sizes.alignUp;
 
 import dev.sluice.Buffer;
 import dev.sluice.core.alloc.Allocator;
-import dev.sluice.core.alloc.Reach;
+import dev.sluice.core.alloc.ReclaimEffort;
 import dev.sluice.core.buffer.CoreBuffer;
 import dev.sluice.core.buffer.CoreLease;
 import dev.sluice.core.heap.Block;
-import dev.sluice.core.heap.FreeIndex;
 import dev.sluice.core.heap.HeapChunk;
-import dev.sluice.core.sync.Ordering;
+import dev.sluice.core.heap.TlsfIndex;
+import dev.sluice.core.sync.HazardTracker;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
@@ -30,7 +30,7 @@ public final class CaptureRegion {
   private final long start;
 
   // Guarded by this object's monitor.
-  private final FreeIndex index = new FreeIndex();
+  private final TlsfIndex index = new TlsfIndex();
   private final Set<Block> parts = new HashSet<>();
   private long peakBytes;
 
@@ -40,7 +40,8 @@ public final class CaptureRegion {
         bytes <= 0 || bytes > allocator.largestBlock
             ? bytes
             : alignUp(bytes, allocator.heap.baseAlignment);
-    try (Buffer buffer = CoreBuffer.allocate(allocator, size, 1, Reach.FULL).tag("capture")) {
+    try (Buffer buffer =
+        CoreBuffer.allocate(allocator, size, 1, ReclaimEffort.FULL).tag("capture")) {
       this.lease = CoreBuffer.of(buffer).lease();
     }
     this.whole = lease.use().block();
@@ -61,7 +62,7 @@ public final class CaptureRegion {
     peakBytes = Math.max(peakBytes, range.end());
     Block part = new Block(whole.backing, start + range.offset, bytes);
     part.open(0, Block.OWNER);
-    part.note().releasePart = () -> giveBack(part, range);
+    part.writableExtras().releasePart = () -> giveBack(part, range);
     whole.addPin();
     parts.add(part);
     return part;
@@ -84,7 +85,7 @@ public final class CaptureRegion {
     List<CoreLease> leases = new ArrayList<>();
     for (Block part : parts) {
       if (part.tryHold(Block.PIN, true)) {
-        leases.add(new CoreLease(allocator, part, 0, part.size, Ordering.Mode.UPDATE));
+        leases.add(new CoreLease(allocator, part, 0, part.size, HazardTracker.Mode.UPDATE));
       }
     }
     return leases;

@@ -4,8 +4,8 @@ import dev.sluice.Launch;
 import dev.sluice.core.buffer.CoreLease;
 import dev.sluice.core.device.CaptureGate;
 import dev.sluice.core.device.DeviceContext;
-import dev.sluice.core.device.Registrations;
-import dev.sluice.core.sync.Ordering;
+import dev.sluice.core.device.HostRegistrationCache;
+import dev.sluice.core.sync.HazardTracker;
 import dev.sluice.core.util.Log;
 import dev.sluice.spi.HostRegistrar;
 import java.util.LinkedHashMap;
@@ -20,11 +20,11 @@ public final class CoreCapture {
 
   private final CoreQueue queue;
   private final CaptureGate gate;
-  private final @Nullable Registrations registrations;
+  private final @Nullable HostRegistrationCache registrations;
   private final Thread capturer = Thread.currentThread();
 
   // Guarded by this object's monitor.
-  private final Map<Ordering.Use, CoreLease> leases = new LinkedHashMap<>();
+  private final Map<HazardTracker.Use, CoreLease> leases = new LinkedHashMap<>();
   private boolean hasEnded;
   private boolean isClosed;
 
@@ -33,13 +33,13 @@ public final class CoreCapture {
     this.gate = device.gate;
     this.region = region;
     leases.put(region.lease.use(), region.lease);
-    HostRegistrar registrar = device.engines().driver.registrar();
-    registrations = registrar == null ? null : Registrations.of(registrar);
+    HostRegistrar registrar = device.copyQueues().driver.registrar();
+    registrations = registrar == null ? null : HostRegistrationCache.of(registrar);
     if (registrations != null) {
       registrations.beginCapture();
     }
-    gate.shut(capturer);
-    CaptureGate.ANY_DEVICE.shut(capturer);
+    gate.close(capturer);
+    CaptureGate.ANY_DEVICE.close(capturer);
   }
 
   /** Takes over a lease of a captured launch. */

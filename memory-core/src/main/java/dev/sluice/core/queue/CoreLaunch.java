@@ -6,7 +6,7 @@ import dev.sluice.Lease;
 import dev.sluice.core.buffer.CoreBuffer;
 import dev.sluice.core.buffer.CoreLease;
 import dev.sluice.core.device.CaptureGate;
-import dev.sluice.core.sync.Ordering;
+import dev.sluice.core.sync.HazardTracker;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -14,7 +14,7 @@ import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
-/** Pins on the buffers of a launch, which become one entry in their ledgers when it closes. */
+/** Pins on the buffers of a launch, which become one entry in their access logs when it closes. */
 final class CoreLaunch implements Launch {
   private final CoreQueue queue;
 
@@ -23,7 +23,7 @@ final class CoreLaunch implements Launch {
 
   private final Map<CoreBuffer, CoreLease> declared = new HashMap<>();
   private final List<CoreLease> leases = new ArrayList<>();
-  private Ordering.Conflicts waitedFor = Ordering.Conflicts.NONE;
+  private HazardTracker.Conflicts waitedFor = HazardTracker.Conflicts.NONE;
   private boolean isClosed;
 
   private CoreLaunch(CoreQueue queue) {
@@ -38,8 +38,8 @@ final class CoreLaunch implements Launch {
       Runnable declarations =
           () -> {
             // Writes first, so that a buffer in both lists gets a lease that can write.
-            writes.forEach(buffer -> launch.declare(buffer, Ordering.Mode.UPDATE));
-            reads.forEach(buffer -> launch.declare(buffer, Ordering.Mode.READ));
+            writes.forEach(buffer -> launch.declare(buffer, HazardTracker.Mode.UPDATE));
+            reads.forEach(buffer -> launch.declare(buffer, HazardTracker.Mode.READ));
           };
       if (launch.capture == null) {
         declarations.run();
@@ -71,14 +71,14 @@ final class CoreLaunch implements Launch {
 
   private CoreLaunch handOver() {
     if (capture == null) {
-      waitedFor = Ordering.conflictsOf(uses());
+      waitedFor = HazardTracker.conflictsOf(uses());
       queue.handOverAfter(waitedFor);
       leases.forEach(CoreLease::synchronize);
     }
     return this;
   }
 
-  private List<Ordering.Use> uses() {
+  private List<HazardTracker.Use> uses() {
     return leases.stream().filter(lease -> lease.size() > 0).map(CoreLease::use).toList();
   }
 
@@ -86,7 +86,7 @@ final class CoreLaunch implements Launch {
   static CoreLaunch afterTheFact(CoreQueue queue, Buffer buffer) {
     CoreLaunch launch = new CoreLaunch(queue);
     try {
-      launch.declare(buffer, Ordering.Mode.READ);
+      launch.declare(buffer, HazardTracker.Mode.READ);
       return launch;
     } catch (RuntimeException | Error e) {
       launch.release();
@@ -94,7 +94,7 @@ final class CoreLaunch implements Launch {
     }
   }
 
-  private void declare(Buffer buffer, Ordering.Mode mode) {
+  private void declare(Buffer buffer, HazardTracker.Mode mode) {
     CoreBuffer own = CoreBuffer.of(buffer);
     if (!declared.containsKey(own)) {
       leases.add(own.leaseNow(mode));
@@ -122,7 +122,7 @@ final class CoreLaunch implements Launch {
     isClosed = true;
     try {
       if (capture == null) {
-        queue.mark(uses(), waitedFor);
+        queue.record(uses(), waitedFor);
       } else {
         leases.forEach(lease -> capture.keep(lease.again()));
       }

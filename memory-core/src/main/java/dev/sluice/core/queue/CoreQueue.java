@@ -7,16 +7,16 @@ import dev.sluice.Fence;
 import dev.sluice.Launch;
 import dev.sluice.WorkQueue;
 import dev.sluice.core.alloc.Allocator;
-import dev.sluice.core.alloc.Reach;
+import dev.sluice.core.alloc.ReclaimEffort;
 import dev.sluice.core.buffer.CoreBuffer;
 import dev.sluice.core.device.DeviceContext;
 import dev.sluice.core.device.DeviceQueue;
 import dev.sluice.core.heap.Block;
-import dev.sluice.core.leak.Guard;
-import dev.sluice.core.reclaim.Diagnoses;
-import dev.sluice.core.reclaim.Ladder;
+import dev.sluice.core.leak.Redzone;
+import dev.sluice.core.reclaim.OomDiagnoser;
+import dev.sluice.core.reclaim.ReclaimChain;
+import dev.sluice.core.sync.HazardTracker;
 import dev.sluice.core.sync.Operation;
-import dev.sluice.core.sync.Ordering;
 import dev.sluice.core.sync.QueueTimeline;
 import dev.sluice.core.util.Failures;
 import dev.sluice.spi.CommandQueue;
@@ -44,10 +44,10 @@ public final class CoreQueue implements WorkQueue {
     this.allocator = allocator;
     this.device = allocator.device;
     this.handle = queue.handle();
-    this.commands = new DeviceQueue(device.engines(), "work", () -> queue);
+    this.commands = new DeviceQueue(device.copyQueues(), "work", () -> queue);
     this.timeline = new QueueTimeline(device, commands, allocator.deferred::freeUpTo);
     commands.open();
-    device.engines().workQueues.incrementAndGet();
+    device.copyQueues().workQueues.incrementAndGet();
   }
 
   @Override
@@ -63,24 +63,24 @@ public final class CoreQueue implements WorkQueue {
 
   @Override
   public Buffer allocate(long bytes) {
-    return allocate(bytes, Reach.FULL);
+    return allocate(bytes, ReclaimEffort.FULL);
   }
 
   @Override
   public Optional<Buffer> tryAllocate(long bytes) {
-    return Ladder.cheaply(() -> allocate(bytes, Reach.CHEAP));
+    return ReclaimChain.cheaply(() -> allocate(bytes, ReclaimEffort.CHEAP));
   }
 
-  private Buffer allocate(long bytes, Reach reach) {
+  private Buffer allocate(long bytes, ReclaimEffort effort) {
     checkOpen();
     Block block = capture != null && bytes > 0 ? takeCaptured(bytes) : null;
     if (block != null) {
       return CoreBuffer.first(allocator, block, 0, bytes);
     }
-    block = Guard.IS_ON ? null : allocator.takeShelved(timeline, bytes);
+    block = Redzone.IS_ON ? null : allocator.takeInQueueOrder(timeline, bytes);
     return block != null
         ? CoreBuffer.allocated(allocator, block, 0, bytes)
-        : CoreBuffer.allocate(allocator, bytes, 1, reach);
+        : CoreBuffer.allocate(allocator, bytes, 1, effort);
   }
 
   /** Returns null if the capture has ended. The monitor keeps it, and so its region, open. */
@@ -91,7 +91,7 @@ public final class CoreQueue implements WorkQueue {
     }
     Block block = open.region.take(bytes);
     if (block == null) {
-      throw Diagnoses.ofCapture(allocator, bytes, open.region.lease.size());
+      throw OomDiagnoser.ofCapture(allocator, bytes, open.region.lease.size());
     }
     return block;
   }
@@ -113,7 +113,7 @@ public final class CoreQueue implements WorkQueue {
     }
     Capture handle = new CaptureHandle(begun);
     // No thread may wait for this queue once the driver captures it.
-    timeline.awaitMarks();
+    timeline.awaitAll();
     return handle;
   }
 
@@ -159,7 +159,7 @@ public final class CoreQueue implements WorkQueue {
   }
 
   /** Makes the caller's next work wait for conflicts: on the device, or else here. */
-  void handOverAfter(Ordering.Conflicts conflicts) {
+  void handOverAfter(HazardTracker.Conflicts conflicts) {
     for (Operation earlier : conflicts.all()) {
       if (earlier.sharesDeviceWith(commands)) {
         earlier.awaitSubmission();
@@ -188,14 +188,14 @@ public final class CoreQueue implements WorkQueue {
   }
 
   /** Records one fence on the uses. */
-  synchronized Fence mark(List<Ordering.Use> uses, Ordering.Conflicts waitedFor) {
+  synchronized Fence record(List<HazardTracker.Use> uses, HazardTracker.Conflicts waitedFor) {
     checkNotCapturing();
-    return timeline.mark(uses, waitedFor);
+    return timeline.record(uses, waitedFor);
   }
 
   @Override
   public Fence fence() {
-    return mark(List.of(), Ordering.Conflicts.NONE);
+    return record(List.of(), HazardTracker.Conflicts.NONE);
   }
 
   @Override
@@ -204,7 +204,7 @@ public final class CoreQueue implements WorkQueue {
     beginLaunch();
     try {
       checkNotCapturing();
-      handOverAfter(new Ordering.Conflicts(earlier, earlier));
+      handOverAfter(new HazardTracker.Conflicts(earlier, earlier));
     } finally {
       endLaunch();
     }
@@ -219,12 +219,12 @@ public final class CoreQueue implements WorkQueue {
       checkIdle();
       isClosed = true;
     }
-    timeline.awaitMarks();
+    timeline.awaitAll();
     try {
       commands.close();
     } finally {
-      allocator.deferred.removeShelf(timeline);
-      device.engines().workQueues.decrementAndGet();
+      allocator.deferred.removeFreeList(timeline);
+      device.copyQueues().workQueues.decrementAndGet();
     }
   }
 

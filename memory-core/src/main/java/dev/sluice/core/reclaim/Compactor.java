@@ -7,14 +7,14 @@ import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Staging;
 import dev.sluice.core.alloc.Allocator;
-import dev.sluice.core.alloc.Reservoir;
+import dev.sluice.core.alloc.ChunkManager;
 import dev.sluice.core.device.CommitMap;
 import dev.sluice.core.event.Recorder;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.Heap;
 import dev.sluice.core.heap.HeapChunk;
-import dev.sluice.core.heap.Tier;
-import dev.sluice.core.transfer.Copy;
+import dev.sluice.core.heap.SizeTier;
+import dev.sluice.core.transfer.CopyTask;
 import dev.sluice.core.util.Handlers;
 import dev.sluice.internal.Settings;
 import java.util.ArrayList;
@@ -33,23 +33,23 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>It lines the chunks up, fullest first, and takes blocks from the far end into the tightest
  * earlier hole. A block never overlaps its new place, so a copy that fails leaves it whole. Only
- * the block in hand is held still; other threads work on.
+ * the block being moved is locked; other threads work on.
  */
 public final class Compactor {
-  private static final long LEAST_WASTE = 2 * MIB;
+  private static final long MIN_WASTE = 2 * MIB;
 
   /** Up to this many blocks, looking at them all costs no more than a spill does. */
   private static final int FEW_BLOCKS = 256;
 
   private final Allocator allocator;
   private final Heap heap;
-  private final Reservoir reservoir;
-  private final LongUnaryOperator mostMoved = Settings.amount("sluice.compaction.max", "100%");
+  private final ChunkManager chunkManager;
+  private final LongUnaryOperator maxMoved = Settings.amount("sluice.compaction.max", "100%");
 
   private volatile long freedAtLastPass;
 
   /** The {@link #fingerprint} at the last defragmentation that changed nothing. */
-  private long vainFingerprint;
+  private long fruitlessFingerprint;
 
   /** How many more bytes one compaction may move. */
   public static final class Budget {
@@ -69,12 +69,12 @@ public final class Compactor {
   Compactor(Allocator allocator) {
     this.allocator = allocator;
     this.heap = allocator.heap;
-    this.reservoir = allocator.reservoir;
+    this.chunkManager = allocator.chunkManager;
   }
 
   /** Returns the budget for a compaction that no caller has asked for. */
   Budget ownBudget() {
-    return new Budget(mostMoved.applyAsLong(allocator.device.totalBytes()));
+    return new Budget(maxMoved.applyAsLong(allocator.device.totalBytes()));
   }
 
   /**
@@ -85,7 +85,7 @@ public final class Compactor {
   boolean isWorthwhile() {
     long share = heap.usedBytes() / 16;
     return heap.blockCount() <= FEW_BLOCKS
-        || (reservoir.limitBytes() - allocator.usedBytes() >= share
+        || (chunkManager.limitBytes() - allocator.usedBytes() >= share
             && freedBytes() - freedAtLastPass >= share);
   }
 
@@ -100,7 +100,7 @@ public final class Compactor {
    */
   synchronized void defragment(Budget budget, boolean isRepeatable, BooleanSupplier isEnough) {
     long before = fingerprint();
-    if (allocator.device.gate.isShut() || (isRepeatable && before == vainFingerprint)) {
+    if (allocator.device.gate.isClosed() || (isRepeatable && before == fruitlessFingerprint)) {
       return;
     }
     if (compactAndRepack(budget, isEnough)) {
@@ -116,14 +116,12 @@ public final class Compactor {
     if (!retryOnceDrained(accessed, budget, isEnough)
         && isRepeatable
         && fingerprint() == before
-        && !allocator.device.gate.isShut()) {
-      vainFingerprint = before;
+        && !allocator.device.gate.isClosed()) {
+      fruitlessFingerprint = before;
     }
   }
 
-  /**
-   * Holds some blocks still once their accesses have ended, and tries again if any has an owner.
-   */
+  /** Waits for the accesses to some blocks, bars new ones, and compacts again. */
   private boolean retryOnceDrained(List<Block> accessed, Budget budget, BooleanSupplier isEnough) {
     boolean[] isHeld = new boolean[accessed.size()];
     return Handlers.tryFinally(
@@ -158,7 +156,7 @@ public final class Compactor {
 
   /** Returns a hash of the room, of where the blocks lie, and of which can move. */
   private long fingerprint() {
-    long[] hash = {reservoir.limitBytes() - allocator.usedBytes()};
+    long[] hash = {chunkManager.limitBytes() - allocator.usedBytes()};
     heap.forEachEntry(
         entry -> {
           long state = entry.isFree() ? 0 : entry.block().isMovable() ? 1 : 2;
@@ -168,31 +166,31 @@ public final class Compactor {
   }
 
   public synchronized void compact(Budget budget) {
-    if (allocator.device.gate.isShut()) {
+    if (allocator.device.gate.isClosed()) {
       return; // Nothing could be given back.
     }
     try {
-      for (Tier tier : Tier.values()) {
+      for (SizeTier tier : SizeTier.values()) {
         List<List<Heap.Entry>> chunks = heap.layout(tier);
         chunks.sort(Comparator.comparingDouble(Compactor::fullness).reversed());
         boolean isInChunks =
             chunks.stream().anyMatch(chunk -> chunk.getFirst().backing().commits == null);
         pack(chunks, budget);
-        reservoir.shrinkTo(0);
+        chunkManager.shrinkTo(0);
         if (isInChunks) {
           replaceSparseChunks(tier, budget);
         }
       }
     } finally {
       freedAtLastPass = freedBytes();
-      reservoir.shrinkTo(0);
+      chunkManager.shrinkTo(0);
     }
   }
 
   /** A few small blocks can hold on to a huge chunk, with no hole elsewhere to go to. */
-  private void replaceSparseChunks(Tier tier, Budget budget) {
+  private void replaceSparseChunks(SizeTier tier, Budget budget) {
     for (List<Heap.Entry> chunk : heap.layout(tier)) {
-      if (waste(chunk) >= Math.max(LEAST_WASTE, usedBytes(chunk)) && isReplaceable(chunk)) {
+      if (waste(chunk) >= Math.max(MIN_WASTE, usedBytes(chunk)) && isReplaceable(chunk)) {
         tryReplace(chunk, budget);
       }
     }
@@ -200,11 +198,11 @@ public final class Compactor {
 
   /** Replaces chunks by ones with no room to spare, most wasteful first, until it is enough. */
   private void repack(Budget budget, BooleanSupplier isEnough) {
-    if (allocator.device.gate.isShut()) {
+    if (allocator.device.gate.isClosed()) {
       return;
     }
-    List<List<Heap.Entry>> chunks = new ArrayList<>(heap.layout(Tier.LARGE));
-    chunks.addAll(heap.layout(Tier.SMALL));
+    List<List<Heap.Entry>> chunks = new ArrayList<>(heap.layout(SizeTier.LARGE));
+    chunks.addAll(heap.layout(SizeTier.SMALL));
     // Blocks can change while they are sorted, so each chunk is weighed once.
     Map<HeapChunk, Long> wastes = new HashMap<>();
     chunks.forEach(chunk -> wastes.put(chunk.getFirst().backing(), waste(chunk)));
@@ -212,7 +210,7 @@ public final class Compactor {
         Comparator.comparingLong(chunk -> -requireNonNull(wastes.get(chunk.getFirst().backing()))));
     for (List<Heap.Entry> chunk : chunks) {
       CommitMap commits = chunk.getFirst().backing().commits;
-      if (commits != null && allocator.device.hasEngines()) {
+      if (commits != null && allocator.device.hasCopyQueues()) {
         if (slide(chunk, budget, isEnough)) {
           return;
         }
@@ -266,7 +264,7 @@ public final class Compactor {
               if (place == null) {
                 return false;
               }
-              reservoir.commitOrFree(place);
+              chunkManager.commitOrFree(place);
               move.place = place;
               rest[0] = heap.holeAbove(place);
               return spill.moveTo(move, place);
@@ -296,12 +294,12 @@ public final class Compactor {
     } catch (OutOfPoolMemoryException e) {
       return false;
     } finally {
-      reservoir.shrinkTo(0);
+      chunkManager.shrinkTo(0);
     }
   }
 
   private Heap.Entry addChunkFor(List<Heap.Entry> chunk) {
-    return reservoir.addTightChunk(roomFor(chunk), chunk.getFirst().backing().tier);
+    return chunkManager.addTightChunk(roomFor(chunk), chunk.getFirst().backing().tier);
   }
 
   /** Returns the size of a chunk that is sure to hold this one's blocks, each aligned. */
@@ -327,7 +325,7 @@ public final class Compactor {
           outside.getLast().evictFrom(allocator);
         }
       }
-      reservoir.shrinkTo(0);
+      chunkManager.shrinkTo(0);
       Heap.Entry hole = addChunkFor(chunk);
       for (Spill spill : outside) {
         hole = hole == null ? null : bringBack(spill, hole);
@@ -382,21 +380,25 @@ public final class Compactor {
   private boolean moveDown(
       Move move, Block block, int position, NavigableSet<Hole> holes, Budget budget) {
     long alignment = heap.alignmentOf(block);
-    Hole least = new Hole(Heap.Entry.of(block), heap.roomFor(block.size, alignment), -1);
-    for (Hole hole = holes.ceiling(least); hole != null; hole = holes.ceiling(least)) {
+    Hole smallest = new Hole(Heap.Entry.of(block), heap.roomFor(block.size, alignment), -1);
+    for (Hole hole = holes.ceiling(smallest); hole != null; hole = holes.ceiling(smallest)) {
       holes.remove(hole);
       Block destination =
           hole.position < position ? heap.takeFrom(hole.entry, block.size, alignment) : null;
       if (destination != null) {
         budget.spend(block.size);
         try {
-          reservoir.commitOrFree(destination);
+          chunkManager.commitOrFree(destination);
         } catch (OutOfPoolMemoryException e) {
           return false;
         }
         move.place = destination;
         Heap.Entry rest = heap.holeAbove(destination);
-        new Copy(block.placeAt(0), destination.placeAt(0), block.requestedBytes(), Staging.AUTO)
+        new CopyTask(
+                block.locationAt(0),
+                destination.locationAt(0),
+                block.requestedBytes(),
+                Staging.AUTO)
             .run();
         heap.relocate(block, destination);
         move.place = null;

@@ -2,10 +2,10 @@ package dev.sluice.core.reclaim;
 
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.core.alloc.Allocator;
-import dev.sluice.core.alloc.Reach;
+import dev.sluice.core.alloc.ReclaimEffort;
 import dev.sluice.core.alloc.ReclaimPolicy;
 import dev.sluice.core.heap.Block;
-import dev.sluice.core.leak.SafetyNet;
+import dev.sluice.core.leak.LeakDetector;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 
@@ -13,14 +13,14 @@ import java.util.function.Supplier;
 public final class Reclamation implements ReclaimPolicy {
   public final Compactor compactor;
   public final Spiller spiller;
-  public final Ladder ladder;
-  public final PressureWatch pressure;
-  final Census.Recent recentCensus = new Census.Recent();
+  public final ReclaimChain chain;
+  public final Housekeeper housekeeper;
+  final HeapUsage.Recent recentUsage = new HeapUsage.Recent();
 
   private final Allocator allocator;
 
   /**
-   * Serves an allocator that has its heap and its reservoir.
+   * Serves an allocator that has its heap and its chunk manager.
    *
    * @param publish makes the device known to monitoring; it runs at each tick of housekeeping
    */
@@ -28,8 +28,8 @@ public final class Reclamation implements ReclaimPolicy {
     this.allocator = allocator;
     this.compactor = new Compactor(allocator);
     this.spiller = new Spiller(allocator);
-    this.pressure = new PressureWatch(allocator, compactor, publish);
-    this.ladder = new Ladder(allocator, compactor, spiller, pressure);
+    this.housekeeper = new Housekeeper(allocator, compactor, publish);
+    this.chain = new ReclaimChain(allocator, compactor, spiller, housekeeper);
   }
 
   public static Reclamation of(Allocator allocator) {
@@ -38,28 +38,28 @@ public final class Reclamation implements ReclaimPolicy {
 
   @Override
   public <T> T retry(
-      long bytes, Reach reach, OutOfPoolMemoryException refusal, Supplier<T> attempt) {
-    return ladder.climb(bytes, reach, refusal, attempt);
+      long bytes, ReclaimEffort effort, OutOfPoolMemoryException refusal, Supplier<T> attempt) {
+    return chain.run(bytes, effort, refusal, attempt);
   }
 
   @Override
   public OutOfPoolMemoryException tooLarge(long bytes, String why) {
-    return Diagnoses.ofSize(allocator, bytes, why);
+    return OomDiagnoser.ofSize(allocator, bytes, why);
   }
 
   @Override
   public long thresholdBytes() {
-    return pressure.thresholdBytes();
+    return housekeeper.thresholdBytes();
   }
 
   @Override
   public void startHousekeeping() {
-    pressure.wake();
+    housekeeper.wake();
   }
 
   @Override
   public void startLeakDetection() {
-    SafetyNet.start();
+    LeakDetector.start();
   }
 
   @Override

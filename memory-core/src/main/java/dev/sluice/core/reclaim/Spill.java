@@ -7,17 +7,17 @@ import dev.sluice.Pool;
 import dev.sluice.Staging;
 import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.alloc.Allocators;
-import dev.sluice.core.alloc.Reach;
-import dev.sluice.core.device.Backing;
+import dev.sluice.core.alloc.ReclaimEffort;
 import dev.sluice.core.device.CaptureGate;
-import dev.sluice.core.device.Place;
+import dev.sluice.core.device.Location;
+import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.event.Recorder;
 import dev.sluice.core.heap.Block;
-import dev.sluice.core.heap.Notes;
-import dev.sluice.core.sync.Ordering;
-import dev.sluice.core.transfer.Copy;
+import dev.sluice.core.heap.BlockExtras;
+import dev.sluice.core.sync.HazardTracker;
+import dev.sluice.core.transfer.CopyTask;
 import dev.sluice.core.util.Handlers;
-import dev.sluice.core.util.Waits;
+import dev.sluice.core.util.Uninterruptibles;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicReference;
@@ -30,14 +30,15 @@ import org.jspecify.annotations.Nullable;
  * disk, or a mapped file. So whatever finds a block's place reaches the bytes where they lie. A
  * block that has come back keeps its holder until it is written, and leaves again for free.
  *
- * <p>The block changes place only while it is moving, so a pin holds {@link #isSpilled} still. The
- * holder is guarded by this object's monitor, which is never held across an allocation or a copy.
+ * <p>The block changes place only while it is moving, so {@link #isSpilled} is stable under a pin.
+ * The holder is guarded by this object's monitor, which is never held across an allocation or a
+ * copy.
  */
-public final class Spill implements Notes.Residency {
+public final class Spill implements BlockExtras.Residency {
   /** Where a block's bytes are kept. It owns one pin. */
   private record Holder(Block block, long offset) {
-    Place place() {
-      return block.placeAt(offset);
+    Location place() {
+      return block.locationAt(offset);
     }
 
     Allocator allocator() {
@@ -45,7 +46,7 @@ public final class Spill implements Notes.Residency {
     }
 
     boolean isFile() {
-      return block.backing.origin == Backing.Origin.MAPPED;
+      return block.backing.origin == ManagedChunk.Origin.MAPPED;
     }
 
     void release() {
@@ -53,7 +54,7 @@ public final class Spill implements Notes.Residency {
     }
   }
 
-  private static final long MOST_WAIT_NANOS = TimeUnit.SECONDS.toNanos(10);
+  private static final long MAX_WAIT_NANOS = TimeUnit.SECONDS.toNanos(10);
 
   final Block block;
   public final long bytes;
@@ -93,7 +94,7 @@ public final class Spill implements Notes.Residency {
       Spill spill = of(block);
       if (spill == null) {
         spill = new Spill(home, block);
-        block.note();
+        block.writableExtras();
         spill.spiller.owned.add(spill);
         block.setSpill(spill);
       }
@@ -120,7 +121,7 @@ public final class Spill implements Notes.Residency {
   /** Sets how many of the block's bytes the scopes that own it count as spilled. */
   private void countInScopes(long spilledBytes) {
     synchronized (block) {
-      Notes.Ownership owners = block.owners();
+      BlockExtras.Ownership owners = block.owners();
       if (owners != null) {
         owners.addSpilled(spilledBytes - bytesInScopes);
       }
@@ -248,10 +249,10 @@ public final class Spill implements Notes.Residency {
     if (!move.tryBegin(true) || block.spill() != this || !liesOn(occupied)) {
       return false;
     }
-    Ordering.awaitIdle(block);
+    HazardTracker.awaitIdle(block);
     Holder fresh = move.holder == null ? null : new Holder(move.holder, 0);
     if (fresh != null) {
-      new Copy(block.placeAt(0), fresh.place(), bytes, Staging.AUTO).run();
+      new CopyTask(block.locationAt(0), fresh.place(), bytes, Staging.AUTO).run();
     }
     move.holder = null;
     return leave(fresh);
@@ -325,7 +326,8 @@ public final class Spill implements Notes.Residency {
     spiller.awaitTurn();
     try {
       long alignment = home.heap.alignmentOf(block);
-      return isSpilled && moveTo(move, home.takePlace(bytes, block.size, alignment, Reach.FULL));
+      return isSpilled
+          && moveTo(move, home.takeSpace(bytes, block.size, alignment, ReclaimEffort.FULL));
     } catch (OutOfPoolMemoryException e) {
       if (isSpilled) {
         throw e;
@@ -339,7 +341,7 @@ public final class Spill implements Notes.Residency {
    * a capture to end, or be in a reclaimer, and either may need this one.
    */
   private boolean awaitOtherRestore(CountDownLatch earlier) {
-    return !CaptureGate.isCapturer() && Waits.await(earlier, MOST_WAIT_NANOS);
+    return !CaptureGate.isCapturer() && Uninterruptibles.await(earlier, MAX_WAIT_NANOS);
   }
 
   /** Restores likewise into a place that was taken for it, which is freed if it is not used. */
@@ -356,8 +358,8 @@ public final class Spill implements Notes.Residency {
           throw new IllegalStateException("a spilled block on " + home.device + " stays pinned");
         }
       }
-      Ordering.awaitIdle(block);
-      new Copy(block.placeAt(0), place.placeAt(0), bytes, Staging.AUTO).run();
+      HazardTracker.awaitIdle(block);
+      new CopyTask(block.locationAt(0), place.locationAt(0), bytes, Staging.AUTO).run();
       move.place = null;
       arrive(place);
       move.keepPin();
@@ -401,7 +403,7 @@ public final class Spill implements Notes.Residency {
     }
     spiller.spilled.add(-bytes);
     Holder kept = requireNonNull(last);
-    if (!Ordering.deferRelease(
+    if (!HazardTracker.deferRelease(
         block, () -> kept.allocator().deferred.whilePending(0, kept::release))) {
       kept.release();
     }

@@ -8,7 +8,7 @@ import dev.sluice.core.heap.Block;
 import dev.sluice.core.util.Failures;
 import dev.sluice.core.util.Gauge;
 import dev.sluice.core.util.Handlers;
-import dev.sluice.core.util.Waits;
+import dev.sluice.core.util.Uninterruptibles;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
@@ -28,7 +28,7 @@ public final class Spiller {
   /** This device's own resident blocks, and those of other devices whose bytes it holds. */
   public final EvictionQueue candidates = new EvictionQueue();
 
-  /** All of this device's own, which keeps a spilled block reachable for the safety net. */
+  /** All of this device's own, which keeps a spilled block reachable for the leak detector. */
   final Set<Spill> owned = ConcurrentHashMap.newKeySet();
 
   /** Evictions and restores under way. Each will soon leave room, or a block that can go. */
@@ -96,7 +96,7 @@ public final class Spiller {
           }
           patience -= POLL_NANOS;
         }
-        Waits.pause(POLL_NANOS);
+        Uninterruptibles.pause(POLL_NANOS);
       }
     }
   }

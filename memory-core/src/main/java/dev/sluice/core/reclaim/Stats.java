@@ -2,7 +2,7 @@ package dev.sluice.core.reclaim;
 
 import dev.sluice.PoolStats;
 import dev.sluice.core.alloc.Allocator;
-import dev.sluice.core.alloc.Reservoir;
+import dev.sluice.core.alloc.ChunkManager;
 import dev.sluice.core.heap.BlockCache;
 import java.util.List;
 
@@ -38,20 +38,20 @@ public record Stats(
     // These may wait for a driver or for the heap, so they come before the stripes are held.
     long idleBytes = allocator.nativeIdleBytes();
     long largestHole = allocator.heap.largestFreeBytes();
-    return allocator.cache.whileStill(counts -> of(allocator, counts, idleBytes, largestHole));
+    return allocator.cache.withAllLocked(counts -> of(allocator, counts, idleBytes, largestHole));
   }
 
   private static Stats of(
       Allocator allocator, BlockCache.Counts counts, long idleBytes, long largestHole) {
-    Reservoir reservoir = allocator.reservoir;
+    ChunkManager chunkManager = allocator.chunkManager;
     // These bounds bind only while another thread is between the heap and the driver.
     long live = counts.liveBytes();
-    long reserved = Math.max(live, reservoir.reserved.get() + idleBytes);
+    long reserved = Math.max(live, chunkManager.reserved.get() + idleBytes);
     long occupied = Math.clamp(allocator.usedBytes() - counts.cachedBytes(), live, reserved);
     long pending = Math.clamp(allocator.deferred.pending.get(), 0, occupied - live);
     long free = reserved - occupied;
     long spilled = Spiller.of(allocator).spilled.get();
-    long peakReserved = reservoir.reserved.peakWith(reserved);
+    long peakReserved = chunkManager.reserved.peakWith(reserved);
     long allocations = counts.sizeClasses().stream().mapToLong(SizeClass::allocations).sum();
     return new Stats(
         live,
@@ -65,7 +65,7 @@ public record Stats(
         peakReserved,
         allocator.deferred.pending.peakWith(pending),
         Spiller.of(allocator).spilled.peakWith(spilled),
-        reservoir.limitBytes(),
+        chunkManager.limitBytes(),
         allocator.device.totalBytes(),
         allocator.foreign.mappedBytes.get(),
         allocator.device.ring.bytes(),
@@ -73,8 +73,8 @@ public record Stats(
         allocations - counts.sizeClasses().stream().mapToLong(SizeClass::live).sum(),
         allocations - counts.misses(),
         counts.misses(),
-        reservoir.driverAllocations.get(),
-        reservoir.driverReleases.get(),
+        chunkManager.driverAllocations.get(),
+        chunkManager.driverReleases.get(),
         allocator.device.leaks.found.get(),
         counts.sizeClasses(),
         allocator.device.routes.snapshot());

@@ -12,25 +12,25 @@ import java.util.Set;
  * The blocks on which one scope owns handles, at one reference each. Guarded by the scope's lock.
  *
  * <p>A block has no room to remember its position here, so a pooled one that leaves stays listed
- * until half the list is stale. {@link Owners} has the truth.
+ * until half the list is stale. {@link BlockOwners} has the truth.
  */
 final class OwnedBlocks {
-  private final Account account;
+  private final ScopeBudget budget;
   private List<Block> pooled = new ArrayList<>();
   private int stale;
 
   /** These go at once, since they may keep a caller's memory reachable. */
   private final Set<Block> foreign = new LinkedHashSet<>();
 
-  OwnedBlocks(Account account) {
-    this.account = account;
+  OwnedBlocks(ScopeBudget budget) {
+    this.budget = budget;
   }
 
   void add(Block block) {
     (block.isPooled() ? pooled : foreign).add(block);
   }
 
-  /** Removes a block that is still held, after its {@link Owners} have forgotten the scope. */
+  /** Removes a block that is still held, after its {@link BlockOwners} have forgotten the scope. */
   void remove(Block block) {
     if (!block.isPooled()) {
       foreign.remove(block);
@@ -49,7 +49,7 @@ final class OwnedBlocks {
     Set<Block> seen = Collections.newSetFromMap(new IdentityHashMap<>());
     List<Block> kept = new ArrayList<>(pooled.size() - stale);
     for (Block block : pooled.reversed()) {
-      if (Owners.handlesOf(account, block) > 0 && seen.add(block)) {
+      if (BlockOwners.handlesOf(budget, block) > 0 && seen.add(block)) {
         kept.add(block);
       }
     }

@@ -10,7 +10,7 @@ import dev.sluice.core.util.Callbacks;
 import dev.sluice.core.util.Failures;
 import dev.sluice.core.util.Handlers;
 import dev.sluice.core.util.Retry;
-import dev.sluice.core.util.Waits;
+import dev.sluice.core.util.Uninterruptibles;
 import dev.sluice.core.util.Workers;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -35,8 +35,8 @@ import org.jspecify.annotations.Nullable;
  * <p>It takes no thread while it waits. A conflict that runs on the same device only has to be
  * submitted, since the device can wait for its fence; any other has to end.
  *
- * <p>Once it is in a ledger, others wait for it, so it ends even if the Java heap is full: a step
- * that allocates either makes it fail or is repeated.
+ * <p>Once it is in an access log, others wait for it, so it ends even if the Java heap is full: a
+ * step that allocates either makes it fail or is repeated.
  */
 public class Operation implements Fence {
   private static final Consumer<Operation> LAUNCH =
@@ -57,11 +57,14 @@ public class Operation implements Fence {
   /** The queue that is expected to run this, if one is. */
   final @Nullable DeviceQueue queue;
 
-  /** The ledgers that this is entered in; null once it has left them. Guarded by Ordering. */
-  @Nullable List<Ledger> ledgers = new ArrayList<>(2);
+  /**
+   * The access logs that this is entered in; null once it has left them. Guarded by the hazard
+   * tracker.
+   */
+  @Nullable List<AccessLog> accessLogs = new ArrayList<>(2);
 
-  /** Set by Ordering, before this enters a ledger. */
-  volatile Ordering.Conflicts conflicts = Ordering.Conflicts.NONE;
+  /** Set by the hazard tracker, before this enters an access log. */
+  volatile HazardTracker.Conflicts conflicts = HazardTracker.Conflicts.NONE;
 
   private final AtomicInteger blockers = new AtomicInteger(1);
 
@@ -76,7 +79,7 @@ public class Operation implements Fence {
   private final Queue<Runnable> onEnd = new ConcurrentLinkedQueue<>();
 
   private Stage stage = Stage.WAITING;
-  private @Nullable Work work;
+  private @Nullable DeviceTask task;
 
   /** What a device has taken. It becomes the submission once a watcher has it. */
   private @Nullable Submission onDevice;
@@ -110,14 +113,15 @@ public class Operation implements Fence {
   /**
    * Runs work on pinned blocks after the given fences or, if null, after what it conflicts with.
    */
-  public final void start(Work work, List<Ordering.Use> uses, @Nullable Set<Operation> fences) {
+  public final void start(
+      DeviceTask task, List<HazardTracker.Use> uses, @Nullable Set<Operation> fences) {
     if (uses.isEmpty()) {
       end(null);
       return;
     }
-    this.work = work;
+    this.task = task;
     Handlers.tryCatch(
-        () -> enter(work, uses, fences),
+        () -> enter(task, uses, fences),
         cause -> {
           if (claim(Stage.LAUNCHED)) {
             isFailureReported = true;
@@ -127,18 +131,19 @@ public class Operation implements Fence {
         });
   }
 
-  private void enter(Work work, List<Ordering.Use> uses, @Nullable Set<Operation> fences) {
-    Ordering.begin(this, uses, fences == null ? null : Ordering.instead(fences, uses));
-    Ordering.Conflicts found = conflicts;
+  private void enter(
+      DeviceTask task, List<HazardTracker.Use> uses, @Nullable Set<Operation> fences) {
+    HazardTracker.begin(this, uses, fences == null ? null : HazardTracker.instead(fences, uses));
+    HazardTracker.Conflicts found = conflicts;
     for (Operation earlier : found.all()) {
       boolean deviceCanWait =
           earlier.sharesDeviceWith(queue)
-              && !(found.inputs().contains(earlier) && work.mayReadWhenSubmitted());
+              && !(found.inputs().contains(earlier) && task.mayReadWhenSubmitted());
       blockers.incrementAndGet();
       earlier.then(deviceCanWait, this::unblock);
     }
     if (blockers.decrementAndGet() == 0) {
-      if (work.isQuickToSubmit()) {
+      if (task.isQuickToSubmit()) {
         LAUNCH.accept(this);
       } else {
         dispatch();
@@ -151,11 +156,11 @@ public class Operation implements Fence {
    * throws, it has waited for the work, since nothing else keeps that memory from being reused.
    */
   final void follow(
-      Supplier<Submission> fence, List<Ordering.Use> uses, Ordering.Conflicts waitedFor) {
+      Supplier<Submission> fence, List<HazardTracker.Use> uses, HazardTracker.Conflicts waitedFor) {
     Handlers.tryCatch(
         () -> {
           onDevice = fence.get();
-          Ordering.begin(this, uses, waitedFor);
+          HazardTracker.begin(this, uses, waitedFor);
           handToWatcher();
         },
         cause -> {
@@ -165,7 +170,7 @@ public class Operation implements Fence {
   }
 
   public final boolean sharesDeviceWith(@Nullable DeviceQueue other) {
-    return queue != null && other != null && queue.engines == other.engines;
+    return queue != null && other != null && queue.copyQueues == other.copyQueues;
   }
 
   /** Runs a brief action at the end, or already once a device has the work. */
@@ -204,13 +209,13 @@ public class Operation implements Fence {
   private void launch() {
     if (claim(Stage.LAUNCHED)) {
       checkInputs();
-      onDevice = requireNonNull(work).submit(unfinishedSubmissions(conflicts.all()));
+      onDevice = requireNonNull(task).submit(unfinishedSubmissions(conflicts.all()));
       if (onDevice != null) {
         handToWatcher();
       } else {
         awaitConflicts();
         checkInputs();
-        work.runHere();
+        task.runHere();
         end(null);
       }
     }
@@ -294,20 +299,21 @@ public class Operation implements Fence {
 
   private void leave() {
     if (failure != null) {
-      // This took its conflicts' place in the ledgers, so it cannot end while a device runs them.
+      // This took its conflicts' place in the access logs, so it cannot end while a device runs
+      // them.
       awaitConflicts();
     }
-    conflicts = Ordering.Conflicts.NONE;
+    conflicts = HazardTracker.Conflicts.NONE;
     synchronized (this) {
       hasEnded = true;
     }
-    Ordering.end(this, failure != null);
+    HazardTracker.end(this, failure != null);
     afterEnd(failure != null);
   }
 
   /**
-   * Runs when this has left its ledgers, before anyone who waits for it goes on. It is repeated if
-   * the Java heap is full.
+   * Runs when this has left its access logs, before anyone who waits for it goes on. It is repeated
+   * if the Java heap is full.
    */
   protected void afterEnd(boolean hasFailed) {}
 
@@ -341,11 +347,11 @@ public class Operation implements Fence {
   }
 
   public final void awaitSubmission() {
-    Waits.await(submitted);
+    Uninterruptibles.await(submitted);
   }
 
   public final void awaitEnd() {
-    Waits.await(done);
+    Uninterruptibles.await(done);
   }
 
   @Override
@@ -360,7 +366,7 @@ public class Operation implements Fence {
 
   @Override
   public final boolean await(Duration timeout) {
-    if (!Waits.await(done, TimeUnit.NANOSECONDS.convert(timeout))) {
+    if (!Uninterruptibles.await(done, TimeUnit.NANOSECONDS.convert(timeout))) {
       return false;
     }
     await();

@@ -10,12 +10,12 @@ import org.jspecify.annotations.Nullable;
 
 /** The numbered points of a caller's queue that its device has not yet passed. */
 public final class QueueTimeline {
-  /** A point in the queue. Marks end in the order of their numbers. */
-  public final class Mark extends Operation {
+  /** A point in the queue. Points end in the order of their numbers. */
+  public final class TimelinePoint extends Operation {
     public final QueueTimeline timeline = QueueTimeline.this;
     public final long number;
 
-    private Mark(long number) {
+    private TimelinePoint(long number) {
       super(commands);
       this.number = number;
     }
@@ -31,35 +31,36 @@ public final class QueueTimeline {
   public final DeviceContext device;
 
   private final DeviceQueue commands;
-  private final Consumer<Mark> onPassed;
-  private final Map<Long, Mark> unfinished = new ConcurrentHashMap<>();
-  private long marks;
+  private final Consumer<TimelinePoint> onPassed;
+  private final Map<Long, TimelinePoint> unfinished = new ConcurrentHashMap<>();
+  private long points;
 
-  public QueueTimeline(DeviceContext device, DeviceQueue commands, Consumer<Mark> onPassed) {
+  public QueueTimeline(
+      DeviceContext device, DeviceQueue commands, Consumer<TimelinePoint> onPassed) {
     this.device = device;
     this.commands = commands;
     this.onPassed = onPassed;
   }
 
   /** Records one fence on the uses. One thread at a time may call it. */
-  public Mark mark(List<Ordering.Use> uses, Ordering.Conflicts waitedFor) {
-    Mark mark = new Mark(++marks);
-    mark.follow(
+  public TimelinePoint record(List<HazardTracker.Use> uses, HazardTracker.Conflicts waitedFor) {
+    TimelinePoint point = new TimelinePoint(++points);
+    point.follow(
         () -> {
-          unfinished.put(mark.number, mark);
+          unfinished.put(point.number, point);
           return commands.submit(List.of(), List.of(), _ -> {});
         },
         uses,
         waitedFor);
-    return mark;
+    return point;
   }
 
-  /** Returns a mark, unless it has ended. */
-  public @Nullable Mark unfinished(long number) {
+  /** Returns a point, unless it has ended. */
+  public @Nullable TimelinePoint unfinished(long number) {
     return unfinished.get(number);
   }
 
-  public void awaitMarks() {
+  public void awaitAll() {
     List.copyOf(unfinished.values()).forEach(Operation::awaitEnd);
   }
 }

@@ -2,17 +2,17 @@ package dev.sluice.core.transfer;
 
 import dev.sluice.Route;
 import dev.sluice.Transfer;
+import dev.sluice.core.sync.HazardTracker;
 import dev.sluice.core.sync.Operation;
-import dev.sluice.core.sync.Ordering;
 import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /** An asynchronous copy. */
 public final class CoreTransfer extends Operation implements Transfer {
-  private final Copy copy;
+  private final CopyTask copy;
 
-  public CoreTransfer(Copy copy) {
+  public CoreTransfer(CopyTask copy) {
     super(copy.queue());
     this.copy = copy;
   }
@@ -22,7 +22,7 @@ public final class CoreTransfer extends Operation implements Transfer {
    *
    * @param fences what to wait for, or null for whatever conflicts
    */
-  public Transfer start(List<Ordering.Use> uses, @Nullable Set<Operation> fences) {
+  public Transfer start(List<HazardTracker.Use> uses, @Nullable Set<Operation> fences) {
     start(copy, uses, fences);
     return this;
   }

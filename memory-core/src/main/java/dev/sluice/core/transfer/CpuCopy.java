@@ -2,8 +2,8 @@ package dev.sluice.core.transfer;
 
 import static dev.sluice.internal.Sizes.MIB;
 
-import dev.sluice.core.device.Place;
-import dev.sluice.core.util.Pieces;
+import dev.sluice.core.device.Location;
+import dev.sluice.core.util.ParallelRange;
 import dev.sluice.core.util.Workers;
 import dev.sluice.spi.FileChunk;
 import java.io.UncheckedIOException;
@@ -22,7 +22,7 @@ public final class CpuCopy {
    */
   private static final long UNCACHED_PIECE_BYTES = 2 * PIECE_BYTES;
 
-  private static final long LEAST_UNCACHED_BYTES = 32 * MIB;
+  private static final long MIN_UNCACHED_BYTES = 32 * MIB;
 
   private static final Thread ANOTHER_THREAD = new Thread(null, null, "sluice-probe", 0, false);
 
@@ -34,7 +34,7 @@ public final class CpuCopy {
   }
 
   /** Copies memory that is not opaque to a segment. */
-  static void read(Place from, MemorySegment into) {
+  static void read(Location from, MemorySegment into) {
     FileChunk file = from.backing().file;
     if (file == null) {
       copy(from.memory(into.byteSize()), into);
@@ -51,7 +51,7 @@ public final class CpuCopy {
   }
 
   /** Copies a segment to memory that is not opaque. */
-  static void write(MemorySegment from, Place to) {
+  static void write(MemorySegment from, Location to) {
     FileChunk file = to.backing().file;
     if (file == null) {
       copy(from, to.memory(from.byteSize()));
@@ -61,13 +61,13 @@ public final class CpuCopy {
     } else {
       inPieces(
           from,
-          Workers.MOST_LANES,
+          Workers.MAX_LANES,
           (at, bytes) -> file.write(to.offset() + at, from.asSlice(at, bytes)));
     }
   }
 
   /** Copies between places that are not opaque. */
-  static void copy(Place from, Place to, long bytes) {
+  static void copy(Location from, Location to, long bytes) {
     FileChunk targetFile = to.backing().file;
     if (targetFile == null) {
       read(from, to.memory(bytes));
@@ -92,22 +92,22 @@ public final class CpuCopy {
     } else {
       inPieces(
           isShared(from) ? to : from,
-          bytes < LEAST_UNCACHED_BYTES ? PIECE_BYTES : UNCACHED_PIECE_BYTES,
-          Workers.MOST_LANES,
+          bytes < MIN_UNCACHED_BYTES ? PIECE_BYTES : UNCACHED_PIECE_BYTES,
+          Workers.MAX_LANES,
           (at, size) -> MemorySegment.copy(from, at, to, at, size));
     }
   }
 
   static void fill(MemorySegment memory, byte value) {
-    inPieces(memory, Workers.MOST_LANES, (at, bytes) -> memory.asSlice(at, bytes).fill(value));
+    inPieces(memory, Workers.MAX_LANES, (at, bytes) -> memory.asSlice(at, bytes).fill(value));
   }
 
-  private static void inPieces(MemorySegment segment, int lanes, Pieces.Action action) {
+  private static void inPieces(MemorySegment segment, int lanes, ParallelRange.Action action) {
     inPieces(segment, PIECE_BYTES, lanes, action);
   }
 
   private static void inPieces(
-      MemorySegment segment, long pieceBytes, int lanes, Pieces.Action action) {
+      MemorySegment segment, long pieceBytes, int lanes, ParallelRange.Action action) {
     long bytes = segment.byteSize();
     if (bytes <= SMALL_BYTES) {
       action.run(0, bytes);
@@ -115,7 +115,7 @@ public final class CpuCopy {
     }
     // Cut at the edges of huge pages, or two threads would each clear the one that they share.
     long lead = segment.address() & (PIECE_BYTES - 1);
-    new Pieces(lead + bytes, pieceBytes, false)
+    new ParallelRange(lead + bytes, pieceBytes, false)
         .forEach(
             isShared(segment) ? lanes : 1,
             (at, size) -> {

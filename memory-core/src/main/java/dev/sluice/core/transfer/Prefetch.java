@@ -1,16 +1,16 @@
 package dev.sluice.core.transfer;
 
 import dev.sluice.core.device.DeviceQueue;
-import dev.sluice.core.device.Place;
+import dev.sluice.core.device.Location;
 import dev.sluice.core.device.Submission;
-import dev.sluice.core.sync.Work;
+import dev.sluice.core.sync.DeviceTask;
 import java.util.List;
 
 /** Makes a range of shared memory resident on its device. */
-public record Prefetch(Place place, long bytes) implements Work {
+public record Prefetch(Location place, long bytes) implements DeviceTask {
   @Override
   public DeviceQueue queue() {
-    return place.backing().device.engines().uploads;
+    return place.backing().device.copyQueues().uploads;
   }
 
   @Override

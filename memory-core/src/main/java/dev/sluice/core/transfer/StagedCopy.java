@@ -4,11 +4,11 @@ import static dev.sluice.internal.Sizes.KIB;
 import static dev.sluice.internal.Sizes.alignDown;
 
 import dev.sluice.Region;
-import dev.sluice.core.device.Backing;
-import dev.sluice.core.device.Place;
+import dev.sluice.core.device.Location;
+import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.device.StagingRing;
 import dev.sluice.core.device.Submission;
-import dev.sluice.core.util.Pieces;
+import dev.sluice.core.util.ParallelRange;
 import dev.sluice.core.util.Regions;
 import dev.sluice.core.util.Workers;
 import java.lang.foreign.MemorySegment;
@@ -17,54 +17,55 @@ import org.jspecify.annotations.Nullable;
 
 /** A copy through a staging ring, piece by piece, with both legs overlapped. */
 final class StagedCopy {
-  private static final long LEAST_PIECE_BYTES = 256 * KIB;
+  private static final long MIN_PIECE_BYTES = 256 * KIB;
 
   /** Moves one piece into or out of a slot. It returns null if it has finished. */
   private interface Leg {
-    @Nullable Submission start(Place slot, long offset, long bytes);
+    @Nullable Submission start(Location slot, long offset, long bytes);
   }
 
   private final StagingRing ring;
-  private final Pieces pieces;
+  private final ParallelRange range;
   private final Leg in;
   private final Leg out;
   private final boolean outIsQueued;
 
-  private StagedCopy(StagingRing ring, Pieces pieces, Leg in, Leg out, boolean outIsQueued) {
+  private StagedCopy(StagingRing ring, ParallelRange range, Leg in, Leg out, boolean outIsQueued) {
     this.ring = ring;
-    this.pieces = pieces;
+    this.range = range;
     this.in = in;
     this.out = out;
     this.outIsQueued = outIsQueued;
   }
 
-  static void copy(StagingRing ring, Place from, Place to, List<Region> regions, boolean overlaps) {
+  static void copy(
+      StagingRing ring, Location from, Location to, List<Region> regions, boolean overlaps) {
     // Overlapping ranges need one lane that goes away from the bytes it overwrites.
-    Pieces pieces = pieces(Regions.bytesOf(regions), overlaps && from.distanceTo(to) > 0);
-    new StagedCopy(ring, pieces, outOf(from, regions), into(to, regions), to.backing().isOpaque())
+    ParallelRange range = pieces(Regions.bytesOf(regions), overlaps && from.distanceTo(to) > 0);
+    new StagedCopy(ring, range, outOf(from, regions), into(to, regions), to.backing().isOpaque())
         .run(!overlaps);
   }
 
   /** Reads opaque memory. The device never sees the segment, which may move or be closed. */
-  static void read(Place from, MemorySegment into) {
+  static void read(Location from, MemorySegment into) {
     Leg out =
         (slot, offset, bytes) -> {
           MemorySegment.copy(slot.memory(bytes), 0, into, offset, bytes);
           return null;
         };
-    StagingRing ring = from.backing().device.engines().device.ring;
+    StagingRing ring = from.backing().device.copyQueues().device.ring;
     new StagedCopy(ring, pieces(into.byteSize(), false), outOf(from, whole(into)), out, false)
         .run(CpuCopy.isShared(into));
   }
 
   /** Writes opaque memory, likewise. */
-  static void write(MemorySegment from, Place to) {
+  static void write(MemorySegment from, Location to) {
     Leg in =
         (slot, offset, bytes) -> {
           MemorySegment.copy(from, offset, slot.memory(bytes), 0, bytes);
           return null;
         };
-    StagingRing ring = to.backing().device.engines().device.ring;
+    StagingRing ring = to.backing().device.copyQueues().device.ring;
     new StagedCopy(ring, pieces(from.byteSize(), false), in, into(to, whole(from)), true)
         .run(CpuCopy.isShared(from));
   }
@@ -74,46 +75,47 @@ final class StagedCopy {
   }
 
   /** Packs the regions' rows end to end in the slots. */
-  private static Leg outOf(Place from, List<Region> regions) {
+  private static Leg outOf(Location from, List<Region> regions) {
     List<Region> packed = Regions.fromPacked(Regions.reversed(regions));
     return (slot, offset, bytes) ->
-        new Copy(from, slot, Regions.reversed(Regions.clipPacked(packed, offset, offset + bytes)))
+        new CopyTask(
+                from, slot, Regions.reversed(Regions.clipPacked(packed, offset, offset + bytes)))
             .start();
   }
 
-  private static Leg into(Place to, List<Region> regions) {
+  private static Leg into(Location to, List<Region> regions) {
     List<Region> packed = Regions.fromPacked(regions);
     return (slot, offset, bytes) ->
-        new Copy(slot, to, Regions.clipPacked(packed, offset, offset + bytes)).start();
+        new CopyTask(slot, to, Regions.clipPacked(packed, offset, offset + bytes)).start();
   }
 
-  private static Pieces pieces(long bytes, boolean backwards) {
-    long piece = Math.clamp(bytes / 4, LEAST_PIECE_BYTES, StagingRing.HALF_BYTES);
-    return new Pieces(bytes, alignDown(piece, LEAST_PIECE_BYTES), backwards);
+  private static ParallelRange pieces(long bytes, boolean backwards) {
+    long piece = Math.clamp(bytes / 4, MIN_PIECE_BYTES, StagingRing.HALF_BYTES);
+    return new ParallelRange(bytes, alignDown(piece, MIN_PIECE_BYTES), backwards);
   }
 
   private void run(boolean inParallel) {
-    pieces.inLanes(inParallel ? Math.min(StagingRing.SLOTS, Workers.MOST_LANES) : 1, this::lane);
+    range.inLanes(inParallel ? Math.min(StagingRing.SLOTS, Workers.MAX_LANES) : 1, this::lane);
   }
 
   private void lane() {
-    long incoming = pieces.next();
-    if (incoming == Pieces.NONE) {
+    long incoming = range.next();
+    if (incoming == ParallelRange.NONE) {
       return;
     }
-    Backing slot = ring.take();
+    ManagedChunk slot = ring.take();
     try {
-      Place empty = new Place(slot, 0, null);
-      Place full = empty.plus(StagingRing.HALF_BYTES);
-      long outgoing = Pieces.NONE;
-      while (incoming != Pieces.NONE || outgoing != Pieces.NONE) {
+      Location empty = new Location(slot, 0, null);
+      Location full = empty.plus(StagingRing.HALF_BYTES);
+      long outgoing = ParallelRange.NONE;
+      while (incoming != ParallelRange.NONE || outgoing != ParallelRange.NONE) {
         // The leg that a device runs starts first, so that the CPU's leg overlaps it.
         try (Submission _ = outIsQueued ? start(out, full, outgoing) : start(in, empty, incoming);
             Submission _ = outIsQueued ? start(in, empty, incoming) : start(out, full, outgoing)) {
           outgoing = incoming;
-          incoming = pieces.next();
+          incoming = range.next();
         }
-        Place filled = empty;
+        Location filled = empty;
         empty = full;
         full = filled;
       }
@@ -122,7 +124,7 @@ final class StagedCopy {
     }
   }
 
-  private @Nullable Submission start(Leg leg, Place half, long offset) {
-    return offset == Pieces.NONE ? null : leg.start(half, offset, pieces.sizeAt(offset));
+  private @Nullable Submission start(Leg leg, Location half, long offset) {
+    return offset == ParallelRange.NONE ? null : leg.start(half, offset, range.sizeAt(offset));
   }
 }

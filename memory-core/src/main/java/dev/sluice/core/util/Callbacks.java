@@ -62,7 +62,7 @@ public final class Callbacks {
           action.run();
           done.countDown();
         });
-    Waits.await(done, MAX_WAIT_NANOS);
+    Uninterruptibles.await(done, MAX_WAIT_NANOS);
   }
 
   private static synchronized void submit(Callback callback) {
@@ -83,7 +83,7 @@ public final class Callbacks {
   public static void awaitUnlessBlocked(long number) {
     long start = System.nanoTime();
     while (finished < number && !isBlocked() && System.nanoTime() - start < MAX_WAIT_NANOS) {
-      Waits.pause(POLL_NANOS);
+      Uninterruptibles.pause(POLL_NANOS);
     }
   }
 

@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
 /** Arithmetic on lists of regions. */
 public final class Regions {
   /** How many rows the search for an overlap may look at one by one. */
-  private static final long MOST_INTERLEAVED_ROWS = 1 << 22;
+  private static final long MAX_INTERLEAVED_ROWS = 1 << 22;
 
   private Regions() {}
 
@@ -169,11 +169,9 @@ public final class Regions {
       return;
     }
     // Strided regions can interleave without touching.
-    if (regions.stream().mapToDouble(Region::rows).sum() > MOST_INTERLEAVED_ROWS) {
+    if (regions.stream().mapToDouble(Region::rows).sum() > MAX_INTERLEAVED_ROWS) {
       throw new IllegalArgumentException(
-          "regions that interleave may have "
-              + MOST_INTERLEAVED_ROWS
-              + " rows in one call at most");
+          "regions that interleave may have " + MAX_INTERLEAVED_ROWS + " rows in one call at most");
     }
     extents.clear();
     forEachRow(

@@ -16,7 +16,8 @@ public final class Retry<T> {
 
   public Retry(Consumer<T> step) {
     this.step = step;
-    Handlers.inOwnFrame(Waits::pause, 0L); // Loads what a retry needs, while there is room.
+    Handlers.inOwnFrame(
+        Uninterruptibles::pause, 0L); // Loads what a retry needs, while there is room.
   }
 
   public void run(T subject) {
@@ -35,7 +36,7 @@ public final class Retry<T> {
         } else if (System.nanoTime() - start > MAX_NANOS) {
           throw heapIsFull;
         }
-        Waits.pause(1_000_000);
+        Uninterruptibles.pause(1_000_000);
       }
     }
   }

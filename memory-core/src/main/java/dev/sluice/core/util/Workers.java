@@ -18,7 +18,7 @@ public final class Workers {
   public static final int PROCESSORS = Runtime.getRuntime().availableProcessors();
 
   /** More threads than this do not copy memory any faster. */
-  public static final int MOST_LANES = Math.min(PROCESSORS, 8);
+  public static final int MAX_LANES = Math.min(PROCESSORS, 8);
 
   /** Whatever the number of processors, since a worker may be waiting for a device or a disk. */
   public static final int THREADS = 8;
@@ -94,7 +94,7 @@ public final class Workers {
     }
     pools.forEach(pool -> pool.setKeepAliveTime(1, TimeUnit.MILLISECONDS));
     while (isAnyAlive() && System.nanoTime() - deadline < 0) {
-      Waits.pause(1_000_000);
+      Uninterruptibles.pause(1_000_000);
     }
     pools.forEach(pool -> pool.setKeepAliveTime(IDLE_NANOS, TimeUnit.NANOSECONDS));
   }

@@ -1,0 +1,351 @@
+package dev.sluice.core.device;
+
+import static dev.sluice.internal.Sizes.KIB;
+import static dev.sluice.internal.Sizes.MIB;
+import static dev.sluice.internal.Sizes.alignDown;
+import static dev.sluice.internal.Sizes.alignUp;
+import static java.util.Objects.requireNonNull;
+
+import dev.sluice.DeviceException;
+import dev.sluice.OutOfPoolMemoryException;
+import dev.sluice.Pool;
+import dev.sluice.core.device.CommitMap.Run;
+import dev.sluice.core.util.Log;
+import dev.sluice.core.util.Uninterruptibles;
+import dev.sluice.internal.Settings;
+import dev.sluice.spi.HostRegistrar;
+import java.lang.foreign.MemorySegment;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.NavigableMap;
+import java.util.Objects;
+import java.util.TreeMap;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentSkipListMap;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The host pages that a driver has locked for DMA, cached up to a cap, least recently used first
+ * out.
+ *
+ * <p>A GPU keeps registered pages even after the host has given them back, so they are dropped
+ * before any decommit or unmap. A driver also refuses a copy that crosses the edge of a
+ * registration. So every copy of host memory is cut into windows here, and the ranges that it
+ * leaves pageable are held as windows too, which keeps a registration from appearing under them.
+ *
+ * <p>Other libraries do not cut their copies, so no edge may lie in memory that they can reach.
+ * Wrapped memory is never registered. A new window takes in the whole of each leased block that it
+ * touches, and a new lease drops the windows that would split it. Each side publishes itself before
+ * it looks for the other, so one of them sees the conflict.
+ */
+public final class HostRegistrationCache {
+  /** Below this, registering costs more than the driver's own staging. */
+  private static final long MIN_BYTES = 64 * KIB;
+
+  /** How much a window may take in beyond its copy, unless the copy is larger still. */
+  private static final long MAX_EXTRA_BYTES = 256 * MIB;
+
+  private static final long PAGE = 4 * KIB;
+
+  private static final Map<HostRegistrar, HostRegistrationCache> ALL = new ConcurrentHashMap<>();
+
+  /** A range of whole pages, registered or left pageable. */
+  public final class Window {
+    final long from;
+    public final long to;
+    public final boolean isRegistered;
+    private @Nullable Runnable unregister;
+    private int users;
+
+    /** It takes no new user, and is dropped once the last has gone. */
+    private boolean isRetiring;
+
+    /**
+     * The driver has refused to unregister it, and may now hold pages that the host has replaced.
+     */
+    private boolean isStuck;
+
+    private Window(Run pages, boolean isRegistered) {
+      this.from = pages.from();
+      this.to = pages.to();
+      this.isRegistered = isRegistered;
+    }
+
+    public void release() {
+      synchronized (HostRegistrationCache.this) {
+        if (--users == 0) {
+          HostRegistrationCache.this.notifyAll();
+          if (!isRegistered) {
+            windows.remove(from);
+          }
+        }
+      }
+    }
+  }
+
+  private final HostRegistrar registrar;
+  private final long capBytes;
+
+  // Written under this object's monitor, which no allocation from backed memory needs. A lease
+  // reads the windows without it.
+  private final NavigableMap<Long, Window> windows = new ConcurrentSkipListMap<>();
+  private final LinkedHashSet<Window> byLastUse = new LinkedHashSet<>();
+  private long registeredBytes;
+  private int captures;
+
+  /**
+   * The start and end of each range that a lease has had to clear. It is registered in one piece
+   * next time, or buffers that share a page would undo each other's registrations for ever.
+   */
+  private final NavigableMap<Long, Long> hints = new TreeMap<>();
+
+  private HostRegistrationCache(HostRegistrar registrar) {
+    this.registrar = registrar;
+    this.capBytes =
+        Settings.amount("sluice.register.cap", "25%").applyAsLong(Pool.HOST.device(0).totalBytes());
+  }
+
+  public static HostRegistrationCache of(HostRegistrar registrar) {
+    return ALL.computeIfAbsent(registrar, HostRegistrationCache::new);
+  }
+
+  /** Returns whether a copy would have this kind of memory registered, room permitting. */
+  public boolean wouldRegister(ManagedChunk host) {
+    return capBytes > 0
+        && host.device.pool() == Pool.HOST
+        && host.origin != ManagedChunk.Origin.WRAPPED;
+  }
+
+  /** Returns whether a copy that spans this many bytes would. */
+  public boolean wouldRegister(ManagedChunk host, long bytes) {
+    return wouldRegister(host) && bytes >= MIN_BYTES && bytes <= capBytes;
+  }
+
+  /**
+   * Covers a range with windows, in address order. The caller must release each that it has
+   * accepted, even if this throws.
+   */
+  public synchronized void cover(Location host, long bytes, Consumer<Window> user) {
+    long at = host.memory(bytes).address();
+    for (long end = at + bytes; at < end; ) {
+      Window window = usableAt(at);
+      if (window == null) {
+        long next = Objects.requireNonNullElse(windows.higherKey(at), Long.MAX_VALUE);
+        Run gap = new Run(alignDown(at, PAGE), Math.min(next, alignUp(end, PAGE)));
+        window = captures == 0 && wouldRegister(host.backing(), bytes) ? register(host, gap) : null;
+        if (window == null) {
+          window = new Window(gap, false);
+          windows.put(window.from, window);
+        }
+      }
+      if (window.isRegistered) {
+        byLastUse.addLast(window);
+      }
+      user.accept(window);
+      window.users++;
+      at = window.to;
+    }
+  }
+
+  private @Nullable Window usableAt(long address) {
+    while (true) {
+      Map.Entry<Long, Window> below = windows.floorEntry(address);
+      Window window = below != null && below.getValue().to > address ? below.getValue() : null;
+      if (window == null || !(window.isRetiring || window.isStuck)) {
+        return window;
+      }
+      if (!retire(window)) {
+        throw new DeviceException("the driver keeps an earlier registration of these pages");
+      }
+    }
+  }
+
+  /** Registers the start of a gap, and perhaps more. Returns null if it has to stay pageable. */
+  private @Nullable Window register(Location host, Run gap) {
+    MemorySegment whole = requireNonNull(host.backing().memory);
+    // Only pages that lie wholly inside the chunk are ours to lock.
+    long highest = alignDown(whole.address() + whole.byteSize(), PAGE);
+    Run wanted = new Run(gap.from(), Math.min(gap.to(), highest));
+    if (wanted.bytes() <= 0) {
+      return null;
+    }
+    for (Run start : List.of(withHints(wanted), wanted)) {
+      Run pages = withLeases(host, start);
+      if (pages != null
+          && pages.from() >= whole.address()
+          && pages.to() <= highest
+          && pages.bytes() - wanted.bytes() <= Math.max(MAX_EXTRA_BYTES, wanted.bytes())
+          && overlapping(pages).isEmpty()
+          && makeRoom(pages.bytes())) {
+        return tryRegister(host, pages);
+      }
+    }
+    return null;
+  }
+
+  private Run withHints(Run pages) {
+    Map<Long, Long> touched = hintsIn(pages);
+    return new Run(
+        touched.keySet().stream().reduce(pages.from(), Math::min),
+        touched.values().stream().reduce(pages.to(), Math::max));
+  }
+
+  private Map<Long, Long> hintsIn(Run range) {
+    Map.Entry<Long, Long> below = hints.floorEntry(range.from());
+    boolean reachesIn = below != null && below.getValue() > range.from();
+    return hints.subMap(reachesIn ? requireNonNull(below).getKey() : range.from(), range.to());
+  }
+
+  /** Widens some pages until they split no leased block, or returns null if it cannot. */
+  private static @Nullable Run withLeases(Location host, Run pages) {
+    return requireNonNull(host.block()).widenOverLeases(pages, PAGE);
+  }
+
+  private boolean makeRoom(long bytes) {
+    if (bytes <= capBytes && registeredBytes + bytes > capBytes) {
+      for (Window window : List.copyOf(byLastUse)) {
+        if (tryDrop(window) && registeredBytes + bytes <= capBytes) {
+          break;
+        }
+      }
+    }
+    return registeredBytes + bytes <= capBytes;
+  }
+
+  private @Nullable Window tryRegister(Location host, Run pages) {
+    Window window = new Window(pages, true);
+    windows.put(window.from, window);
+    try {
+      // A lease that came before the window was listed has not seen it.
+      if (pages.equals(withLeases(host, pages))) {
+        MemorySegment whole = requireNonNull(host.backing().memory);
+        window.unregister =
+            registrar.register(whole.asSlice(pages.from() - whole.address(), pages.bytes()));
+        registeredBytes += pages.bytes();
+        return window;
+      }
+    } catch (OutOfPoolMemoryException e) {
+      // The pages cannot be locked just now. They copy all the same, and the next copy tries again.
+    } finally {
+      if (window.unregister == null) {
+        windows.remove(window.from);
+      }
+    }
+    return null;
+  }
+
+  /** Drops a registered window once its copies have ended. Returns false if the driver refuses. */
+  private boolean retire(Window window) {
+    window.isRetiring = true;
+    Uninterruptibles.awaitOn(this, () -> window.users == 0, Long.MAX_VALUE);
+    return windows.get(window.from) != window || tryDrop(window);
+  }
+
+  private boolean tryDrop(Window window) {
+    if (window.users > 0 || (window.isStuck && captures > 0)) {
+      return false;
+    }
+    Runnable unregister = window.unregister;
+    if (unregister != null) {
+      try {
+        unregister.run();
+      } catch (RuntimeException e) {
+        if (!window.isStuck) {
+          Log.warn("unregistering host memory failed", e);
+        }
+        window.isStuck = true;
+        return false;
+      }
+      window.unregister = null;
+      window.isRetiring = true;
+      registeredBytes -= window.to - window.from;
+    }
+    byLastUse.remove(window);
+    windows.remove(window.from);
+    return true;
+  }
+
+  /**
+   * Drops all registrations, and makes none until {@link #endCapture}. Dropping one would spoil a
+   * capture, and a lease cannot wait for its end.
+   */
+  public synchronized void beginCapture() {
+    captures++;
+    registeredIn(new Run(0, Long.MAX_VALUE)).forEach(this::retire);
+  }
+
+  public synchronized void endCapture() {
+    captures--;
+  }
+
+  /**
+   * Sees to it that no edge of a registration lies in a range of a chunk that is now leased.
+   *
+   * @param mayHaveNeighbours whether other blocks may share the range's pages
+   */
+  public static void clearEdges(
+      ManagedChunk backing, long offset, long bytes, boolean mayHaveNeighbours) {
+    MemorySegment memory = backing.memory;
+    if (!ALL.isEmpty() && memory != null && bytes > 0) {
+      long from = memory.address() + offset;
+      Run leased = new Run(from, from + bytes);
+      for (HostRegistrationCache registrations : ALL.values()) {
+        if (registrations.wouldRegister(backing) && registrations.splits(leased)) {
+          registrations.clear(leased, mayHaveNeighbours);
+        }
+      }
+    }
+  }
+
+  private boolean splits(Run range) {
+    return registeredIn(range).stream()
+        .anyMatch(window -> window.from > range.from() || window.to < range.to());
+  }
+
+  private synchronized void clear(Run leased, boolean leavesHint) {
+    List<Window> touched = registeredIn(leased);
+    if (leavesHint && !touched.isEmpty()) {
+      Run hint =
+          withHints(
+              new Run(
+                  Math.min(touched.getFirst().from, alignDown(leased.from(), PAGE)),
+                  Math.max(touched.getLast().to, alignUp(leased.to(), PAGE))));
+      hintsIn(hint).clear();
+      hints.put(hint.from(), hint.to());
+    }
+    touched.forEach(this::retire);
+  }
+
+  /**
+   * Drops what is registered in some memory that is about to go back. Returns false if a copy or
+   * the driver prevents it.
+   */
+  static boolean dropAll(@Nullable MemorySegment memory) {
+    boolean isClear = true;
+    if (memory != null && memory.byteSize() > 0 && !ALL.isEmpty()) {
+      Run range = new Run(memory.address(), memory.address() + memory.byteSize());
+      for (HostRegistrationCache registrations : ALL.values()) {
+        synchronized (registrations) {
+          registrations.hintsIn(range).clear();
+          for (Window window : registrations.registeredIn(range)) {
+            isClear &= registrations.tryDrop(window);
+          }
+        }
+      }
+    }
+    return isClear;
+  }
+
+  private List<Window> registeredIn(Run range) {
+    return overlapping(range).stream().filter(window -> window.isRegistered).toList();
+  }
+
+  private List<Window> overlapping(Run range) {
+    long first = Objects.requireNonNullElse(windows.floorKey(range.from()), range.from());
+    return windows.subMap(first, range.to()).values().stream()
+        .filter(window -> window.to > range.from())
+        .toList();
+  }
+}
