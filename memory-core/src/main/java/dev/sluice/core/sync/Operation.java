@@ -21,7 +21,6 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
@@ -395,7 +394,10 @@ public class Operation implements Fence {
         };
     // The caller's callbacks must not run on a thread that other transfers need.
     Runnable task = () -> NOTIFY.run(complete);
-    Runnable handOver = () -> ForkJoinPool.commonPool().execute(task);
+    Runnable handOver =
+        () -> {
+          var _ = CompletableFuture.runAsync(task);
+        };
     then(false, () -> NOTIFY.run(handOver));
     return future;
   }
