@@ -34,6 +34,7 @@
     <module>tests</module>
     <module>benchmarks</module>
     <module>stress</module>
+    <module>compatibility</module>
   </modules>
 
   <properties>
