@@ -3,6 +3,14 @@ package dev.sluice.benchmarks;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import dev.sluice.Pool;
+import dev.sluice.benchmarks.allocators.Contender;
+import dev.sluice.benchmarks.allocators.HostPeers;
+import dev.sluice.benchmarks.figures.Units;
+import dev.sluice.benchmarks.harness.Harness;
+import dev.sluice.benchmarks.machine.Folders;
+import dev.sluice.benchmarks.machine.Machine;
+import dev.sluice.benchmarks.report.Chart;
+import dev.sluice.benchmarks.report.Report;
 import java.io.FileDescriptor;
 import java.io.FileOutputStream;
 import java.io.IOException;
@@ -124,7 +132,7 @@ public final class Main {
     jmh.getParameter("pool")
         .orElse(List.of())
         .forEach(name -> oneOf(Pool.values(), Pool::id, name));
-    Path logFile = Harness.WORK.resolve("bench.log");
+    Path logFile = Folders.WORK.resolve("bench.log");
     boolean logsToFile = jmhArguments.isEmpty();
     // JMH closes its stream after every run.
     PrintStream log =

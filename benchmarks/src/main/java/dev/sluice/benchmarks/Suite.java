@@ -1,5 +1,26 @@
 package dev.sluice.benchmarks;
 
+import dev.sluice.benchmarks.allocation.Allocate;
+import dev.sluice.benchmarks.allocation.Crowd;
+import dev.sluice.benchmarks.allocation.Devices;
+import dev.sluice.benchmarks.allocation.FullDevice;
+import dev.sluice.benchmarks.allocation.Garbage;
+import dev.sluice.benchmarks.allocation.Packing;
+import dev.sluice.benchmarks.allocation.Recording;
+import dev.sluice.benchmarks.allocation.Threads;
+import dev.sluice.benchmarks.allocation.Touch;
+import dev.sluice.benchmarks.allocation.Traces;
+import dev.sluice.benchmarks.harness.Harness;
+import dev.sluice.benchmarks.loading.DjlSuite;
+import dev.sluice.benchmarks.loading.Load;
+import dev.sluice.benchmarks.loading.Models;
+import dev.sluice.benchmarks.loading.Products;
+import dev.sluice.benchmarks.report.Report;
+import dev.sluice.benchmarks.transfer.Copy;
+import dev.sluice.benchmarks.transfer.Neighbours;
+import dev.sluice.benchmarks.transfer.Regions;
+import dev.sluice.benchmarks.transfer.Routes;
+import dev.sluice.benchmarks.transfer.Spill;
 import java.io.IOException;
 import java.util.Locale;
 

@@ -1,0 +1,3 @@
+/** The suites that allocate and free. */
+@org.jspecify.annotations.NullMarked
+package dev.sluice.benchmarks.allocation;

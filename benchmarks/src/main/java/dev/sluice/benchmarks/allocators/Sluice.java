@@ -1,0 +1,30 @@
+package dev.sluice.benchmarks.allocators;
+
+import dev.sluice.Buffer;
+import dev.sluice.Device;
+import dev.sluice.Lease;
+
+/** Sluice at its default settings, through its public API. */
+public record Sluice(Device device) implements Allocator {
+  @Override
+  public Object allocate(long bytes) {
+    return device.allocate(bytes);
+  }
+
+  @Override
+  public void free(Object handle) {
+    ((Buffer) handle).close();
+  }
+
+  @Override
+  public void touch(Object handle, long bytes) {
+    try (Lease lease = ((Buffer) handle).lease()) {
+      Pages.touch(lease.segment().address(), bytes);
+    }
+  }
+
+  @Override
+  public long driverAllocations() {
+    return device.stats().driverAllocations();
+  }
+}

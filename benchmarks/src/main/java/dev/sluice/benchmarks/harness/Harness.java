@@ -1,0 +1,207 @@
+package dev.sluice.benchmarks.harness;
+
+import dev.sluice.Pool;
+import dev.sluice.benchmarks.allocators.Contender;
+import dev.sluice.benchmarks.figures.Figures;
+import dev.sluice.benchmarks.machine.Folders;
+import dev.sluice.internal.Sizes;
+import java.io.IOException;
+import java.io.PrintStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.EnumMap;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
+import org.openjdk.jmh.annotations.Mode;
+import org.openjdk.jmh.profile.GCProfiler;
+import org.openjdk.jmh.results.RunResult;
+import org.openjdk.jmh.runner.Runner;
+import org.openjdk.jmh.runner.RunnerException;
+import org.openjdk.jmh.runner.format.OutputFormatFactory;
+import org.openjdk.jmh.runner.options.ChainedOptionsBuilder;
+import org.openjdk.jmh.runner.options.CommandLineOptions;
+import org.openjdk.jmh.runner.options.OptionsBuilder;
+import org.openjdk.jmh.runner.options.TimeValue;
+import org.openjdk.jmh.runner.options.VerboseMode;
+
+/** Runs measurements, each in a JVM of its own. One that fails is reported and leaves no figure. */
+public final class Harness {
+  public static final String JAVA =
+      Path.of(System.getProperty("java.home"), "bin", "java").toString();
+
+  /** Flags that hide device memory from the CPU. */
+  public static final List<String> DISCRETE =
+      List.of("-Dsluice.opencl.discrete=true", "-Dsluice.vulkan.discrete=true");
+
+  public static final List<String> STEADY_HEAP =
+      List.of("-Xms512m", "-Xmx512m", "-XX:+AlwaysPreTouch");
+
+  private static final List<String> COMMON_FLAGS =
+      List.of("--enable-native-access=ALL-UNNAMED", "-Dorg.lwjgl.system.memoryBackend=ffm");
+  private static final TimeValue ITERATION = TimeValue.milliseconds(100);
+
+  private final boolean isShort;
+  private final CommandLineOptions user;
+  private final PrintStream log;
+  private final Map<Job, Map<Contender, Figures>> finished = new HashMap<>();
+  private int failures;
+
+  /** Creates one. The JMH options that the user gave win over its own. */
+  public Harness(boolean isShort, CommandLineOptions user, PrintStream log) {
+    this.isShort = isShort;
+    this.user = user;
+    this.log = log;
+  }
+
+  /** Chooses between the values for a short run and for a full one. */
+  public <T> T pick(T forShort, T forFull) {
+    return isShort ? forShort : forFull;
+  }
+
+  /** Returns the number of rounds that the user gave with {@code -f}, or else one of these. */
+  public int rounds(int forShort, int forFull) {
+    return Math.max(1, user.getForkCount().orElse(pick(forShort, forFull)));
+  }
+
+  /** Returns the values that the user gave a parameter with {@code -p}, or else these. */
+  public List<String> values(String parameter, List<String> defaults) {
+    return List.copyOf(user.getParameter(parameter).orElse(defaults));
+  }
+
+  public List<Long> sizes(String... defaults) {
+    return values("bytes", List.of(defaults)).stream().map(Sizes::parse).toList();
+  }
+
+  /** Returns those of some pools that this machine has and the user wants. */
+  public List<Pool> pools(Pool... candidates) {
+    List<String> wanted = values("pool", Stream.of(candidates).map(Pool::id).toList());
+    return Stream.of(candidates)
+        .filter(pool -> wanted.contains(pool.id()) && pool.isAvailable())
+        .toList();
+  }
+
+  public boolean wants(Contender contender) {
+    return values("contender", List.of(contender.name())).contains(contender.name());
+  }
+
+  public int failures() {
+    return failures;
+  }
+
+  public Scores measure(Job job, List<Contender> contenders) {
+    return measure(job, contenders, pick(1, 2));
+  }
+
+  /** Forks a JVM for each contender in turn, for some rounds, unless an earlier suite did. */
+  public Scores measure(Job job, List<Contender> contenders, int rounds) {
+    Map<Contender, Figures> figures =
+        finished.computeIfAbsent(job, _ -> new EnumMap<>(Contender.class));
+
+    List<Contender> fresh =
+        contenders.stream().filter(c -> wants(c) && !figures.containsKey(c)).toList();
+    for (int round = 0; round < Math.max(1, user.getForkCount().orElse(rounds)); round++) {
+      for (Contender contender : fresh) {
+        fork(
+            job.with("contender", contender),
+            contender.flags,
+            figures.computeIfAbsent(contender, _ -> new Figures()));
+      }
+    }
+    return new Scores(figures);
+  }
+
+  /** Runs a job that only Sluice has. */
+  public Figures measure(Job job) {
+    return measure(job, List.of(Contender.SLUICE)).of(Contender.SLUICE);
+  }
+
+  private void fork(Job job, List<String> flags, Figures figures) {
+    System.err.println("bench: " + job);
+    boolean once = job.mode() == Mode.SingleShotTime;
+    ChainedOptionsBuilder options =
+        new OptionsBuilder()
+            .parent(user)
+            .include("^" + job.type().getName() + "." + job.method() + "$")
+            .mode(job.mode())
+            .timeUnit(TimeUnit.NANOSECONDS)
+            .threads(job.threads())
+            .forks(1)
+            .warmupIterations(user.getWarmupIterations().orElse(once ? 1 : pick(9, 13)))
+            .warmupTime(user.getWarmupTime().orElse(ITERATION))
+            .measurementIterations(user.getMeasurementIterations().orElse(once ? 1 : pick(3, 5)))
+            .measurementTime(user.getMeasurementTime().orElse(ITERATION))
+            .shouldFailOnError(true)
+            .jvmArgs(concat(COMMON_FLAGS, STEADY_HEAP, flags).toArray(String[]::new));
+    job.parameters().forEach(options::param);
+    if (user.getProfilers().stream().noneMatch(profiler -> profiler.getKlass().equals("gc"))) {
+      options.addProfiler(GCProfiler.class);
+    }
+    var output =
+        OutputFormatFactory.createFormatInstance(log, user.verbosity().orElse(VerboseMode.NORMAL));
+    try {
+      collect(new Runner(options.build(), output).runSingle(), figures);
+    } catch (RunnerException e) {
+      fail(job + ": " + e.getMessage());
+    }
+  }
+
+  private static void collect(RunResult run, Figures figures) {
+    for (var iteration : run.getAggregatedResult().getIterationResults()) {
+      figures.add(Figures.NANOS, iteration.getPrimaryResult().getScore());
+      iteration
+          .getSecondaryResults()
+          .forEach((name, result) -> figures.add(name, result.getScore()));
+    }
+  }
+
+  /** Runs a probe in a fresh JVM with some flags. */
+  public Figures probe(Class<? extends Probe> type, List<String> flags, Object... arguments) {
+    List<String> words = Stream.of(arguments).map(Object::toString).toList();
+    String what = String.join(" ", concat(List.of(type.getSimpleName()), words));
+    System.err.println("bench: " + what);
+    log.println("# " + what);
+    Figures figures = new Figures();
+    Path results = Folders.WORK.resolve("probe-" + ProcessHandle.current().pid());
+    List<String> command =
+        concat(
+            List.of(JAVA),
+            COMMON_FLAGS,
+            flags,
+            user.getJvmArgsAppend().orElse(List.of()),
+            List.of("-cp", System.getProperty("java.class.path"), Probe.class.getName()),
+            List.of(type.getName(), results.toString()),
+            words);
+    try {
+      Process process = new ProcessBuilder(command).redirectErrorStream(true).start();
+      process.getInputStream().transferTo(log);
+      int status = process.onExit().join().exitValue();
+      if (status != 0) {
+        throw new IOException("its JVM ended with status " + status);
+      }
+      figures.read(results);
+      Files.delete(results);
+    } catch (IOException e) {
+      fail(what + ": " + e.getMessage());
+    }
+    return figures;
+  }
+
+  private void fail(String message) {
+    failures++;
+    System.err.println("bench: FAILED " + message);
+  }
+
+  @SafeVarargs
+  private static List<String> concat(Collection<String>... parts) {
+    List<String> all = new ArrayList<>();
+    for (Collection<String> part : parts) {
+      all.addAll(part);
+    }
+    return all;
+  }
+}

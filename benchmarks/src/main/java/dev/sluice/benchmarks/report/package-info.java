@@ -1,0 +1,3 @@
+/** Prints the results as Markdown, and draws the chart. */
+@org.jspecify.annotations.NullMarked
+package dev.sluice.benchmarks.report;
