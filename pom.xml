@@ -19,6 +19,7 @@
     <module>memory-api</module>
     <module>backend-host</module>
     <module>backend-disk</module>
+    <module>traces</module>
     <module>memory-core</module>
     <module>testkit</module>
     <module>backend-cuda</module>

@@ -27,7 +27,7 @@
     </dependency>
     <dependency>
       <groupId>dev.sluice</groupId>
-      <artifactId>sluice-testkit</artifactId>
+      <artifactId>sluice-traces</artifactId>
     </dependency>
     <dependency>
       <groupId>dev.sluice</groupId>

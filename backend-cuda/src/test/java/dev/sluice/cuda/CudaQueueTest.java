@@ -23,7 +23,7 @@ import dev.sluice.Pool;
 import dev.sluice.Region;
 import dev.sluice.Transfer;
 import dev.sluice.WorkQueue;
-import dev.sluice.testkit.internal.Trace;
+import dev.sluice.traces.Trace;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;

@@ -14,7 +14,7 @@ import dev.sluice.WorkQueue;
 import dev.sluice.opencl.Interposer.Call;
 import dev.sluice.opencl.Interposer.Seen;
 import dev.sluice.testkit.ConformanceTests;
-import dev.sluice.testkit.internal.Trace;
+import dev.sluice.traces.Trace;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.Arrays;

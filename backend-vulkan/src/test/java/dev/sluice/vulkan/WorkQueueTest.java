@@ -12,7 +12,7 @@ import dev.sluice.Pool;
 import dev.sluice.Transfer;
 import dev.sluice.WorkQueue;
 import dev.sluice.testkit.ConformanceTests;
-import dev.sluice.testkit.internal.Trace;
+import dev.sluice.traces.Trace;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;

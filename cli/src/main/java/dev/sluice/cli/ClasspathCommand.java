@@ -1,6 +1,7 @@
 package dev.sluice.cli;
 
 import dev.sluice.testkit.Conformance;
+import dev.sluice.traces.Trace;
 import java.io.File;
 import java.io.IOException;
 import java.net.URISyntaxException;
@@ -29,7 +30,7 @@ final class ClasspathCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException, URISyntaxException {
     Set<Path> commandOnly = new HashSet<>();
-    for (Class<?> type : List.of(Main.class, CommandLine.class, Conformance.class)) {
+    for (Class<?> type : List.of(Main.class, CommandLine.class, Conformance.class, Trace.class)) {
       commandOnly.add(
           Path.of(type.getProtectionDomain().getCodeSource().getLocation().toURI()).toRealPath());
     }

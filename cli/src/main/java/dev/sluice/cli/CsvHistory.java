@@ -5,7 +5,7 @@ import dev.sluice.Device;
 import dev.sluice.Lease;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.internal.Sizes;
-import dev.sluice.testkit.internal.Trace;
+import dev.sluice.traces.Trace;
 import java.util.Arrays;
 import java.util.Map;
 import java.util.NavigableSet;

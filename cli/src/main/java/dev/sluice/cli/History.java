@@ -2,7 +2,7 @@ package dev.sluice.cli;
 
 import static dev.sluice.cli.Timeline.NONE;
 
-import dev.sluice.testkit.internal.RecordingListener;
+import dev.sluice.traces.RecordingListener;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.LinkedHashMap;

@@ -4,7 +4,7 @@ import dev.sluice.Buffer;
 import dev.sluice.Device;
 import dev.sluice.Lease;
 import dev.sluice.OutOfPoolMemoryException;
-import dev.sluice.testkit.internal.Trace;
+import dev.sluice.traces.Trace;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.util.BitSet;

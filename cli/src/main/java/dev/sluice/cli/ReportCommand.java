@@ -1,7 +1,7 @@
 package dev.sluice.cli;
 
 import dev.sluice.Pool;
-import dev.sluice.testkit.internal.Trace;
+import dev.sluice.traces.Trace;
 import java.io.BufferedOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;

@@ -1,6 +1,6 @@
 package dev.sluice.cli;
 
-import dev.sluice.testkit.internal.Trace;
+import dev.sluice.traces.Trace;
 import java.nio.file.Path;
 import java.util.List;
 import org.jspecify.annotations.Nullable;

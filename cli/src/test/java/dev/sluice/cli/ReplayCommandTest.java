@@ -7,7 +7,7 @@ import dev.sluice.Device;
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
 import dev.sluice.internal.Sizes;
-import dev.sluice.testkit.internal.Trace;
+import dev.sluice.traces.Trace;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

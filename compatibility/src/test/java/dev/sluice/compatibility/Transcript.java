@@ -1,7 +1,7 @@
 package dev.sluice.compatibility;
 
-import dev.sluice.testkit.internal.RecordingListener;
-import dev.sluice.testkit.internal.Trace;
+import dev.sluice.traces.RecordingListener;
+import dev.sluice.traces.Trace;
 import java.io.IOException;
 import java.lang.reflect.Proxy;
 import java.nio.file.Files;

@@ -13,7 +13,7 @@ import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.Subscription;
 import dev.sluice.testkit.internal.TestDrivers;
-import dev.sluice.testkit.internal.Trace;
+import dev.sluice.traces.Trace;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;

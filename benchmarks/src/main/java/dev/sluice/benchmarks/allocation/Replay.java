@@ -3,7 +3,7 @@ package dev.sluice.benchmarks.allocation;
 import dev.sluice.benchmarks.allocators.Allocator;
 import dev.sluice.benchmarks.harness.Harness;
 import dev.sluice.benchmarks.machine.Folders;
-import dev.sluice.testkit.internal.Trace;
+import dev.sluice.traces.Trace;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;

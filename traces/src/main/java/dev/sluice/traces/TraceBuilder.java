@@ -1,4 +1,4 @@
-package dev.sluice.testkit.internal;
+package dev.sluice.traces;
 
 import java.util.BitSet;
 import java.util.stream.IntStream;

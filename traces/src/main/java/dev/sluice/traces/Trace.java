@@ -1,4 +1,4 @@
-package dev.sluice.testkit.internal;
+package dev.sluice.traces;
 
 import java.io.BufferedInputStream;
 import java.io.EOFException;

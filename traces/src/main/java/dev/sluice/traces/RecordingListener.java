@@ -1,4 +1,4 @@
-package dev.sluice.testkit.internal;
+package dev.sluice.traces;
 
 /**
  * Hears the records of a recording, in the file's order, on the thread that calls {@link

@@ -1,4 +1,4 @@
-package dev.sluice.testkit.internal;
+package dev.sluice.traces;
 
 import static java.nio.charset.StandardCharsets.US_ASCII;
 import static java.nio.charset.StandardCharsets.UTF_8;

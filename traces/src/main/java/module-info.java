@@ -1,0 +1,9 @@
+/** Not API: the readers of allocation traces and recordings, for the command. */
+@org.jspecify.annotations.NullMarked
+@SuppressWarnings("module") // The command is built after this module.
+module dev.sluice.traces {
+  requires dev.sluice;
+
+  exports dev.sluice.traces to
+      dev.sluice.cli;
+}
