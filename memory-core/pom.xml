@@ -38,6 +38,11 @@
       <artifactId>sluice-testkit</artifactId>
       <scope>test</scope>
     </dependency>
+    <dependency>
+      <groupId>dev.sluice</groupId>
+      <artifactId>sluice-traces</artifactId>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 
   <profiles>
