@@ -275,7 +275,7 @@
     <profile>
       <id>spark</id>
       <modules>
-        <module>examples-spark</module>
+        <module>examples/spark</module>
       </modules>
     </profile>
     <!-- The formatter check, Error Prone and NullAway. Maven itself must run on JDK 25. -->

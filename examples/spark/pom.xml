@@ -6,6 +6,7 @@
     <groupId>dev.sluice</groupId>
     <artifactId>sluice-parent</artifactId>
     <version>0.1.0-SNAPSHOT</version>
+    <relativePath>../../pom.xml</relativePath>
   </parent>
 
   <artifactId>sluice-examples-spark</artifactId>
