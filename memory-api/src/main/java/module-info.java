@@ -14,6 +14,7 @@ module dev.sluice {
       dev.sluice.cuda,
       dev.sluice.opencl,
       dev.sluice.vulkan,
+      dev.sluice.traces,
       dev.sluice.weights;
 
   uses dev.sluice.internal.Engine;

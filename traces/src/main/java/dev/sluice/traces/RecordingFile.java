@@ -1,8 +1,11 @@
 package dev.sluice.traces;
 
+import static dev.sluice.internal.RecordingFormat.VERSION;
 import static java.nio.charset.StandardCharsets.US_ASCII;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import dev.sluice.internal.RecordingFormat;
+import dev.sluice.internal.RecordingFormat.RecordType;
 import java.io.ByteArrayOutputStream;
 import java.io.EOFException;
 import java.io.IOException;
@@ -15,19 +18,8 @@ import java.util.Map;
 
 /** Reads and checks what {@code sluice.record} writes; docs/recording.md has the format. */
 final class RecordingFile {
-  private static final byte[] MAGIC = "SLUICERC".getBytes(US_ASCII);
-  private static final int VERSION = 1;
+  private static final byte[] MAGIC = RecordingFormat.MAGIC.getBytes(US_ASCII);
   private static final int MAX_TEXT_BYTES = 16 << 20;
-
-  private static final int DEVICE = 1;
-  private static final int ALLOCATE = 2;
-  private static final int FREE = 3;
-  private static final int MOVE = 4;
-  private static final int SPILL = 5;
-  private static final int LABEL = 6;
-  private static final int RESERVED = 7;
-  private static final int COPY = 8;
-  private static final int REFUSED = 9;
 
   // What stands in the place of a buffer for an allocation that is not on its device.
   private static final int FREED = -1;
@@ -97,10 +89,11 @@ final class RecordingFile {
   }
 
   private void records() throws IOException {
-    for (int type = in.read(); type >= 0; type = in.read()) {
+    for (int code = in.read(); code >= 0; code = in.read()) {
       recordStart = position++;
-      if (type < DEVICE || type > REFUSED) {
-        throw bad("no record has the type " + type);
+      RecordType type = RecordType.of(code);
+      if (type == null) {
+        throw bad("no record has the type " + code);
       }
       nanos += number("the time");
       if (nanos < 0) {
@@ -119,7 +112,7 @@ final class RecordingFile {
         case COPY ->
             listener.copied(
                 nanos, device(), device(), staged(), number("the size"), number("the duration"));
-        default -> refuse(device(), number("the size"));
+        case REFUSED -> refuse(device(), number("the size"));
       }
     }
   }
