@@ -3,6 +3,8 @@
 @SuppressWarnings("module") // The command is built after this module.
 module dev.sluice.traces {
   requires dev.sluice;
+  requires org.apache.commons.csv;
+  requires org.apache.commons.io;
 
   exports dev.sluice.traces to
       dev.sluice.cli;

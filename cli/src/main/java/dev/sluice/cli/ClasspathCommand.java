@@ -12,6 +12,9 @@ import java.util.List;
 import java.util.Set;
 import java.util.StringJoiner;
 import java.util.concurrent.Callable;
+import org.apache.commons.codec.Encoder;
+import org.apache.commons.csv.CSVFormat;
+import org.apache.commons.io.IOUtils;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
@@ -20,6 +23,17 @@ import picocli.CommandLine.ExitCode;
     name = "classpath",
     description = "Print the library with all backends, for java -cp and jshell.")
 final class ClasspathCommand implements Callable<Integer> {
+  /** A class from each jar that the library does not need. */
+  private static final List<Class<?>> COMMAND_ONLY =
+      List.of(
+          ClasspathCommand.class,
+          CommandLine.class,
+          Conformance.class,
+          Trace.class,
+          CSVFormat.class,
+          IOUtils.class,
+          Encoder.class);
+
   private final Terminal terminal;
 
   ClasspathCommand(Terminal terminal) {
@@ -30,7 +44,7 @@ final class ClasspathCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException, URISyntaxException {
     Set<Path> commandOnly = new HashSet<>();
-    for (Class<?> type : List.of(Main.class, CommandLine.class, Conformance.class, Trace.class)) {
+    for (Class<?> type : COMMAND_ONLY) {
       commandOnly.add(
           Path.of(type.getProtectionDomain().getCodeSource().getLocation().toURI()).toRealPath());
     }

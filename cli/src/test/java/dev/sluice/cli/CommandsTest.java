@@ -221,6 +221,7 @@ class CommandsTest {
     assertThat(classpath.split(File.pathSeparator)).allMatch(entry -> Path.of(entry).isAbsolute());
     assertThat(classpath)
         .contains("memory-api", "memory-core", "backend-host", "backend-vulkan", "jackson-core")
-        .doesNotContain("picocli", "testkit");
+        .doesNotContain("picocli", "testkit")
+        .doesNotContain("traces", "commons-csv", "commons-io", "commons-codec");
   }
 }

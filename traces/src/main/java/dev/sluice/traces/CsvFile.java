@@ -1,19 +1,29 @@
 package dev.sluice.traces;
 
-import static java.nio.charset.StandardCharsets.UTF_16;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import dev.sluice.traces.RowReader.RowTooLongException;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.InputStreamReader;
+import java.io.Reader;
+import java.io.UncheckedIOException;
 import java.nio.charset.Charset;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
+import java.util.Objects;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.LongStream;
+import org.apache.commons.csv.CSVException;
+import org.apache.commons.csv.CSVFormat;
+import org.apache.commons.csv.CSVParser;
+import org.apache.commons.csv.CSVRecord;
+import org.apache.commons.io.ByteOrderMark;
+import org.apache.commons.io.Charsets;
+import org.apache.commons.io.input.BOMInputStream;
 import org.jspecify.annotations.Nullable;
 
 /** Reads the rows of a trace, as programs write them and as spreadsheets save them. */
@@ -24,40 +34,50 @@ final class CsvFile {
 
   private static final List<String> NAMES = List.of("lower", "upper", "size");
   private static final String SEPARATORS = ",;\t|";
-  private static final int MAX_ROW_CHARS = 1 << 16;
   // Three zeros after the mark could be a group of thousands, and are refused.
   private static final Pattern WHOLE_NUMBER = Pattern.compile("([-+]?[0-9]+)(?:[.,]00?)?");
   private static final Pattern TOTAL = Pattern.compile("(?i)(grand )?totals?:?");
 
+  private final RowReader limited;
   private final BufferedReader text;
   private char separator;
-  private int line;
+  private long line;
 
-  private CsvFile(BufferedReader text) {
-    this.text = text;
+  private CsvFile(Reader decoded) {
+    limited = new RowReader(decoded);
+    text = new BufferedReader(limited);
   }
 
-  /** Reads a stream that supports marks, and leaves it open. */
+  /** Reads a stream, and leaves it open. */
   static Columns read(InputStream bytes) throws IOException {
-    int mark = firstTwoBytes(bytes);
-    Charset charset = mark == 0xfffe || mark == 0xfeff ? UTF_16 : UTF_8;
-    return new CsvFile(new BufferedReader(new InputStreamReader(bytes, charset))).columns();
+    BOMInputStream marked =
+        BOMInputStream.builder()
+            .setInputStream(bytes)
+            .setByteOrderMarks(ByteOrderMark.UTF_8, ByteOrderMark.UTF_16LE, ByteOrderMark.UTF_16BE)
+            .get();
+    Charset charset = Charsets.toCharset(marked.getBOMCharsetName(), UTF_8);
+    return new CsvFile(new InputStreamReader(marked, charset)).columns();
   }
 
-  static int firstTwoBytes(InputStream bytes) throws IOException {
-    bytes.mark(2);
-    int magic = bytes.read() << 8 | bytes.read();
-    bytes.reset();
-    return magic;
+  private CSVParser parse(Reader rows) throws IOException {
+    return CSVFormat.RFC4180
+        .builder()
+        .setDelimiter(separator)
+        .setIgnoreSurroundingSpaces(true)
+        .setTrailingData(true)
+        .get()
+        .parse(rows);
   }
 
   private Columns columns() throws IOException {
     List<String> header = header();
+    long headerLine = line;
+    CSVParser rows = parse(text);
     LongStream.Builder lowers = LongStream.builder();
     LongStream.Builder uppers = LongStream.builder();
     LongStream.Builder sizes = LongStream.builder();
     long sum = 0;
-    for (List<String> row = nextRow(); row != null; row = nextRow()) {
+    for (List<String> row; (row = nextRow(rows, headerLine)) != null; ) {
       if (row.isEmpty()) {
         continue;
       }
@@ -91,12 +111,13 @@ final class CsvFile {
     IOException nearest = new IOException("no line names the columns lower, upper and size");
     int mostFound = 0;
     for (String candidate = nextLine(); candidate != null; candidate = nextLine()) {
+      String lowerCase = candidate.toLowerCase(Locale.ROOT);
+      if (NAMES.stream().noneMatch(lowerCase::contains)) {
+        continue;
+      }
       for (int i = 0; i < SEPARATORS.length(); i++) {
         separator = SEPARATORS.charAt(i);
-        List<String> names = split(candidate.toLowerCase(Locale.ROOT));
-        if (names == null) {
-          continue;
-        }
+        List<String> names = namesIn(lowerCase);
         List<String> missing = NAMES.stream().filter(name -> !names.contains(name)).toList();
         if (missing.isEmpty()) {
           return withoutTwins(names);
@@ -137,74 +158,56 @@ final class CsvFile {
   }
 
   /** Returns the next row up to its last value, or null at the end. Quotes may span lines. */
-  private @Nullable List<String> nextRow() throws IOException {
-    String first = nextLine();
-    if (first == null) {
-      return null;
-    }
-    int firstLine = line;
-    StringBuilder row = new StringBuilder(first);
-    List<String> values = split(row);
-    while (values == null) {
-      String more = nextLine();
-      if (more == null || row.length() > MAX_ROW_CHARS) {
-        line = firstLine;
-        throw bad("a quote is never closed");
+  private @Nullable List<String> nextRow(CSVParser rows, long headerLine) throws IOException {
+    limited.startRow();
+    line++;
+    try {
+      if (!rows.iterator().hasNext()) {
+        return null;
       }
-      row.append('\n').append(more);
-      values = more.contains("\"") ? split(row) : null;
+    } catch (UncheckedIOException e) {
+      boolean spansLines = headerLine + rows.getCurrentLineNumber() > line;
+      IOException cause = Objects.requireNonNull(e.getCause());
+      throw switch (cause) {
+        case RowTooLongException _ when !spansLines -> tooLong();
+        case RowTooLongException _, CSVException _ -> bad("a quote is never closed");
+        default -> cause;
+      };
     }
+    line = headerLine + rows.getCurrentLineNumber();
+    List<String> values = valuesOf(rows.iterator().next());
     while (!values.isEmpty() && values.getLast().isEmpty()) {
       values.removeLast();
     }
     return values;
   }
 
-  /** Returns a row's values, or null if it ends inside quotes. */
-  private @Nullable List<String> split(CharSequence row) {
-    List<String> values = new ArrayList<>();
-    StringBuilder value = new StringBuilder();
-    boolean quoted = false;
-    boolean started = false;
-    for (int i = 0; i < row.length(); i++) {
-      char c = row.charAt(i);
-      if (c == '"' && quoted && i + 1 < row.length() && row.charAt(i + 1) == '"') {
-        value.append(row.charAt(++i));
-      } else if (c == '"' && (quoted || !started)) {
-        quoted = !quoted;
-      } else if (c == separator && !quoted) {
-        values.add(value.toString().strip());
-        value.setLength(0);
-        started = false;
-      } else {
-        // A byte order mark and a no-break space are padding, like a plain space.
-        boolean padding = c == '\uFEFF' || Character.isSpaceChar(c);
-        value.append(padding ? ' ' : c);
-        started |= !padding;
-      }
+  private List<String> namesIn(String candidate) throws IOException {
+    try {
+      return valuesOf(parse(Reader.of(candidate)).iterator().next());
+    } catch (UncheckedIOException _) { // A title need not close its quotes.
+      return List.of();
     }
-    values.add(value.toString().strip());
-    return quoted ? null : values;
   }
 
-  /** Reads a line as {@link BufferedReader#readLine} does, but only one of a sane length. */
+  private static List<String> valuesOf(CSVRecord row) {
+    List<String> values = new ArrayList<>(row.toList());
+    values.replaceAll(String::strip);
+    return values;
+  }
+
   private @Nullable String nextLine() throws IOException {
+    limited.startRow();
     line++;
-    StringBuilder chars = new StringBuilder();
-    int c = text.read();
-    for (; c >= 0 && c != '\n' && c != '\r'; c = text.read()) {
-      if (chars.length() == MAX_ROW_CHARS) {
-        throw bad("it is longer than " + MAX_ROW_CHARS + " characters, so this is no trace");
-      }
-      chars.append((char) c);
+    try {
+      return text.readLine();
+    } catch (RowTooLongException _) {
+      throw tooLong();
     }
-    if (c == '\r') {
-      text.mark(1);
-      if (text.read() != '\n') {
-        text.reset();
-      }
-    }
-    return c < 0 && chars.isEmpty() ? null : chars.toString();
+  }
+
+  private IOException tooLong() {
+    return bad("it is longer than " + RowReader.MAX_ROW_CHARS + " characters, so this is no trace");
   }
 
   private IOException bad(String cause) {

@@ -125,9 +125,10 @@ public final class Trace {
   }
 
   private static InputStream unzipped(InputStream stored) throws IOException {
-    return CsvFile.firstTwoBytes(stored) == GZIP_MAGIC
-        ? new BufferedInputStream(new GZIPInputStream(stored))
-        : stored;
+    stored.mark(2);
+    int magic = stored.read() << 8 | stored.read();
+    stored.reset();
+    return magic == GZIP_MAGIC ? new BufferedInputStream(new GZIPInputStream(stored)) : stored;
   }
 
   private static @Nullable String describe(IOException failure) {

@@ -36,6 +36,7 @@ class TraceTest {
         "Size; ID; Upper; Lower\n30,0; a; 9; 5\n20; b; 5; 0\n1; c; 9; 0;\n",
         "A title, by size\n\nlower\tupper\tsize\n5\t9\t30\n\t\t\n\n0\t5\t20.0\n0\t9\t1\n",
         "note,lower,upper,size\n\"a,\n\"\"b\"\"\",5,9,30\n3\" disk,0,5,20\n,0,9,1\n",
+        "A \"title\nnote, lower, upper, size\n \"a, b\" , \"5\",9,30\n\"a\" b,0,5,20\n,0,9,\u00a01\n",
         "lower,upper,size\n5,9,30\n3,3,1000\n-9000000000000,5,20\n0,9,1\n"
       })
   void readsEverySpellingAlike(String text) throws IOException {
@@ -85,6 +86,15 @@ class TraceTest {
     assertRefused(write(new byte[0]), "the file is empty");
     assertRefused(write(Arrays.copyOf(gzip(PLAIN), 30)), "the gzip data is cut short");
     assertRefused(write(new byte[100_000]), "line 1: it is longer than");
+  }
+
+  @Test
+  void refusesAnEndlessRowAtItsFirstLine() throws IOException {
+    String start = "lower,upper,size\n0,1,1\n";
+    assertRefused(write((start + ",".repeat(200_000)).getBytes(UTF_8)), "line 3: it is longer");
+    assertRefused(
+        write((start + '"' + "0,1,1\n".repeat(50_000) + '"').getBytes(UTF_8)),
+        "line 3: a quote is never closed");
   }
 
   @ParameterizedTest
