@@ -48,6 +48,7 @@
     <maven.source.skip>${maven.install.skip}</maven.source.skip>
     <maven.javadoc.skip>${maven.install.skip}</maven.javadoc.skip>
     <maven.compiler.release>25</maven.compiler.release>
+    <eclipse-collections.version>13.0.0</eclipse-collections.version>
     <lwjgl.version>3.4.3</lwjgl.version>
     <!-- Most test JVMs end before the optimizing compiler has paid for itself. -->
     <test.compiler>-XX:TieredStopAtLevel=1</test.compiler>
@@ -69,6 +70,16 @@
         <groupId>com.fasterxml.jackson.core</groupId>
         <artifactId>jackson-core</artifactId>
         <version>2.23.0</version>
+      </dependency>
+      <dependency>
+        <groupId>org.eclipse.collections</groupId>
+        <artifactId>eclipse-collections-api</artifactId>
+        <version>${eclipse-collections.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>org.eclipse.collections</groupId>
+        <artifactId>eclipse-collections</artifactId>
+        <version>${eclipse-collections.version}</version>
       </dependency>
       <dependency>
         <groupId>org.junit</groupId>

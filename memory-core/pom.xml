@@ -24,6 +24,10 @@
       <artifactId>sluice-memory-api</artifactId>
     </dependency>
     <dependency>
+      <groupId>org.eclipse.collections</groupId>
+      <artifactId>eclipse-collections</artifactId>
+    </dependency>
+    <dependency>
       <groupId>dev.sluice</groupId>
       <artifactId>sluice-backend-host</artifactId>
       <scope>runtime</scope>

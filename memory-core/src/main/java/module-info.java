@@ -4,6 +4,8 @@ module dev.sluice.core {
   requires dev.sluice;
   requires static java.management;
   requires static jdk.jfr;
+  requires org.eclipse.collections.api;
+  requires org.eclipse.collections.impl;
 
   uses dev.sluice.spi.Backend;
 

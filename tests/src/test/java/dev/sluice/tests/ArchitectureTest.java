@@ -94,7 +94,7 @@ class ArchitectureTest {
       dev.sluice             | dev.sluice.spi dev.sluice.internal
       dev.sluice.spi         | dev.sluice.internal
       dev.sluice.internal    | dev.sluice.spi
-      dev.sluice.core..      | dev.sluice.spi dev.sluice.internal jdk.jfr javax.management
+      dev.sluice.core..      | dev.sluice.spi dev.sluice.internal jdk.jfr javax.management org.eclipse.collections..
       dev.sluice.host        | dev.sluice.spi dev.sluice.internal com.sun.management
       dev.sluice.disk        | dev.sluice.spi dev.sluice.internal
       dev.sluice.cuda        | dev.sluice.spi dev.sluice.internal jcuda..
@@ -183,6 +183,17 @@ class ArchitectureTest {
           }
         });
     return sources;
+  }
+
+  @Test
+  void theHotStructuresUseNoCollectionsLibrary() {
+    noClasses()
+        .that()
+        .resideInAPackage("dev.sluice.core.heap")
+        .should()
+        .dependOnClassesThat()
+        .resideInAPackage("org.eclipse.collections..")
+        .check(LIBRARY);
   }
 
   @Test

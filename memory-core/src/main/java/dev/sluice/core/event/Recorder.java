@@ -5,8 +5,7 @@ import dev.sluice.core.device.DeviceContext;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.BlockExtras;
 import dev.sluice.internal.Settings;
-import java.util.HashMap;
-import java.util.Map;
+import org.eclipse.collections.impl.map.mutable.primitive.ObjectIntHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -35,8 +34,12 @@ public final class Recorder {
   private static final @Nullable RecordingFile FILE =
       Settings.text("sluice.record").map(RecordingFile::create).orElse(null);
 
-  private static final Map<String, Integer> DEVICES = new HashMap<>();
   private static long allocations;
+
+  /** The number of each device's id. Apart, so that only a recording loads the map's classes. */
+  private static final class Devices {
+    static final ObjectIntHashMap<String> NUMBERS = new ObjectIntHashMap<>();
+  }
 
   private Recorder() {}
 
@@ -180,10 +183,10 @@ public final class Recorder {
   }
 
   private static int numberOf(RecordingFile file, DeviceContext device) {
-    Integer number = DEVICES.get(device.id());
-    if (number == null) {
-      number = DEVICES.size();
-      DEVICES.put(device.id(), number);
+    int number = Devices.NUMBERS.getIfAbsent(device.id(), -1);
+    if (number < 0) {
+      number = Devices.NUMBERS.size();
+      Devices.NUMBERS.put(device.id(), number);
       file.begin(DEVICE).number(number).text(device.id()).number(device.totalBytes());
     }
     return number;

@@ -1,7 +1,6 @@
 package dev.sluice.core.reclaim;
 
 import static dev.sluice.internal.Sizes.MIB;
-import static java.util.Objects.requireNonNull;
 
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
@@ -19,13 +18,12 @@ import dev.sluice.core.util.Handlers;
 import dev.sluice.internal.Settings;
 import java.util.ArrayList;
 import java.util.Comparator;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.NavigableSet;
 import java.util.TreeSet;
 import java.util.function.BooleanSupplier;
 import java.util.function.LongUnaryOperator;
+import org.eclipse.collections.impl.map.mutable.primitive.ObjectLongHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -204,10 +202,9 @@ public final class Compactor {
     List<List<Heap.Entry>> chunks = new ArrayList<>(heap.layout(SizeTier.LARGE));
     chunks.addAll(heap.layout(SizeTier.SMALL));
     // Blocks can change while they are sorted, so each chunk is weighed once.
-    Map<HeapChunk, Long> wastes = new HashMap<>();
+    ObjectLongHashMap<HeapChunk> wastes = new ObjectLongHashMap<>();
     chunks.forEach(chunk -> wastes.put(chunk.getFirst().backing(), waste(chunk)));
-    chunks.sort(
-        Comparator.comparingLong(chunk -> -requireNonNull(wastes.get(chunk.getFirst().backing()))));
+    chunks.sort(Comparator.comparingLong(chunk -> -wastes.get(chunk.getFirst().backing())));
     for (List<Heap.Entry> chunk : chunks) {
       CommitMap commits = chunk.getFirst().backing().commits;
       if (commits != null && allocator.device.hasCopyQueues()) {

@@ -6,10 +6,9 @@ import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.BlockExtras;
 import dev.sluice.core.reclaim.Spill;
-import java.util.HashMap;
 import java.util.LinkedHashMap;
-import java.util.Map;
 import java.util.SequencedMap;
+import org.eclipse.collections.impl.bag.mutable.HashBag;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -34,7 +33,7 @@ final class BlockOwners implements BlockExtras.Ownership {
   private final SequencedMap<ScopeBudget, Share> shares = new LinkedHashMap<>(2);
 
   /** Each scope's handles, with those of its children. */
-  private final Map<ScopeBudget, Integer> withChildren = new HashMap<>(4);
+  private final HashBag<ScopeBudget> withChildren = new HashBag<>(2);
 
   private volatile String name = "";
 
@@ -66,7 +65,7 @@ final class BlockOwners implements BlockExtras.Ownership {
 
   @Override
   public void addSpilled(long bytes) {
-    withChildren.forEach((budget, _) -> budget.spilledBytes.addAndGet(bytes));
+    withChildren.forEachWithOccurrences((budget, _) -> budget.spilledBytes.addAndGet(bytes));
   }
 
   /** Returns how many handles on any block a scope owns. */
@@ -85,7 +84,7 @@ final class BlockOwners implements BlockExtras.Ownership {
     }
     synchronized (block) {
       BlockOwners owners = of(block);
-      return owners != null && owners.withChildren.containsKey(budget);
+      return owners != null && owners.withChildren.contains(budget);
     }
   }
 
@@ -155,7 +154,7 @@ final class BlockOwners implements BlockExtras.Ownership {
       shares.put(budget, new Share(handles, sole));
     }
     for (ScopeBudget above = budget; above != null; above = above.parent) {
-      withChildren.merge(above, change, (a, b) -> a + b == 0 ? null : a + b);
+      withChildren.setOccurrences(above, withChildren.occurrencesOf(above) + change);
     }
     name = shares.isEmpty() ? "" : shares.lastEntry().getKey().name;
     return handles;

@@ -1,7 +1,5 @@
 package dev.sluice.core.scope;
 
-import static java.util.Objects.requireNonNull;
-
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.ScopeStats;
 import dev.sluice.core.alloc.Allocator;
@@ -12,6 +10,7 @@ import dev.sluice.core.reclaim.OomDiagnoser;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicLong;
+import org.eclipse.collections.impl.map.mutable.primitive.ObjectLongHashMap;
 import org.jspecify.annotations.Nullable;
 
 /** A scope's budget, which a block counts against once, however many handles there are on it. */
@@ -37,7 +36,7 @@ public final class ScopeBudget implements SparseReservation.Payer {
   private final Map<Allocator, Share> shares = new HashMap<>();
 
   /** The charges for blocks that grow in place. That for any other is its live bytes. */
-  private final Map<Block, Long> growing = new HashMap<>();
+  private final ObjectLongHashMap<Block> growing = new ObjectLongHashMap<>(0);
 
   private long limitBytes = Long.MAX_VALUE;
   private long liveBytes;
@@ -85,9 +84,7 @@ public final class ScopeBudget implements SparseReservation.Payer {
   }
 
   private long chargeFor(Block block) {
-    return SparseReservation.of(block) == null
-        ? block.liveBytes()
-        : requireNonNull(growing.get(block));
+    return SparseReservation.of(block) == null ? block.liveBytes() : growing.getOrThrow(block);
   }
 
   /** Returns the budget, this or a parent's, that a block would pass. A null block is a new one. */
@@ -167,14 +164,13 @@ public final class ScopeBudget implements SparseReservation.Payer {
   @Override
   public void recharge(Allocator allocator, Block block, boolean mayRefuse) {
     synchronized (lock) {
-      Long charged = growing.get(block);
-      if (charged != null) {
-        long change = block.liveBytes() - charged;
+      if (growing.containsKey(block)) {
+        long change = block.liveBytes() - growing.get(block);
         if (mayRefuse && !hasRoom(change)) {
           throw refusal(allocator, change);
         }
         long peak = peakBytes;
-        growing.put(block, charged + change);
+        growing.addToValue(block, change);
         charge(allocator, 0, change);
         peakBytes = mayRefuse ? peak : peakBytes; // A parent or the device may yet refuse.
       }

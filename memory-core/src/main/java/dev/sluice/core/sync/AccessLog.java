@@ -1,7 +1,6 @@
 package dev.sluice.core.sync;
 
 import dev.sluice.core.heap.Block;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Iterator;
 import java.util.List;
@@ -9,6 +8,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.TreeMap;
+import org.eclipse.collections.impl.map.mutable.primitive.ObjectBooleanHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -18,6 +18,8 @@ import org.jspecify.annotations.Nullable;
  * HazardTracker}.
  */
 public final class AccessLog implements Block.History {
+  private static final int MIN_ROOM = 4;
+
   /** An immutable list, so that the two halves of a split range can share it. */
   private record Readers(Operation first, @Nullable Readers rest) {}
 
@@ -27,7 +29,10 @@ public final class AccessLog implements Block.History {
   private final TreeMap<Long, Range> ranges = new TreeMap<>();
 
   /** Each unfinished operation, and whether a later one in this access log waits for it. */
-  private final Map<Operation, Boolean> unfinished = new HashMap<>();
+  private ObjectBooleanHashMap<Operation> unfinished = new ObjectBooleanHashMap<>(MIN_ROOM);
+
+  /** How many more operations that map takes before it would rehash itself. */
+  private int room = MIN_ROOM;
 
   /** The unfinished readers that other readers wait for. */
   private final Set<Operation> borrowers = new HashSet<>();
@@ -64,18 +69,38 @@ public final class AccessLog implements Block.History {
 
   /** Counts a new operation as unfinished. */
   void admit(Operation operation, Set<Operation> waitedFor) {
+    if (room == 0) {
+      renew();
+    }
+    room--;
     unfinished.put(operation, false);
-    waitedFor.forEach(earlier -> unfinished.replace(earlier, true));
+    for (Operation earlier : waitedFor) {
+      if (unfinished.containsKey(earlier)) {
+        unfinished.put(earlier, true);
+      }
+    }
+  }
+
+  /**
+   * The map's own rehash loses its entries if the Java heap is full, and doubles the table however
+   * few are left in it.
+   */
+  private void renew() {
+    int capacity = 2 * unfinished.size() + MIN_ROOM;
+    ObjectBooleanHashMap<Operation> larger = new ObjectBooleanHashMap<>(capacity);
+    larger.putAll(unfinished);
+    unfinished = larger;
+    room = capacity - larger.size();
   }
 
   /** Returns the point on a caller's queue that is after all unfinished work, if there is one. */
   public QueueTimeline.@Nullable TimelinePoint lastOnOneQueue() {
     QueueTimeline.TimelinePoint last = null;
-    for (Map.Entry<Operation, Boolean> entry : unfinished.entrySet()) {
-      if (entry.getValue()) {
+    for (Operation operation : unfinished.keySet()) {
+      if (unfinished.get(operation)) {
         continue;
       }
-      if (!(entry.getKey() instanceof QueueTimeline.TimelinePoint point)
+      if (!(operation instanceof QueueTimeline.TimelinePoint point)
           || (last != null && last.timeline != point.timeline)) {
         return null;
       }

@@ -14,6 +14,7 @@ import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.HostRegistrar;
 import java.util.ArrayList;
 import java.util.List;
+import org.eclipse.collections.impl.list.mutable.primitive.LongArrayList;
 
 /** Host memory that a device's queue can copy in place, for the length of one copy. */
 final class HostMapping {
@@ -35,7 +36,7 @@ final class HostMapping {
     long to = regions.stream().mapToLong(Region::sourceEnd).max().orElseThrow();
     HostMapping mapping = new HostMapping();
     try {
-      for (long end : mapping.cuts(copyQueues, host, from, to)) {
+      for (long end : mapping.cuts(copyQueues, host, from, to).toArray()) {
         List<Region> inside = Regions.clipSources(regions, from, end);
         if (!inside.isEmpty()) {
           Chunk chunk = copyQueues.driver.attach(host.plus(from).memory(end - from));
@@ -52,8 +53,8 @@ final class HostMapping {
   }
 
   /** Returns where each part ends. */
-  private List<Long> cuts(CopyQueues copyQueues, Location host, long from, long to) {
-    List<Long> ends = new ArrayList<>();
+  private LongArrayList cuts(CopyQueues copyQueues, Location host, long from, long to) {
+    LongArrayList ends = new LongArrayList();
     HostRegistrar registrar = copyQueues.driver.registrar();
     if (registrar == null) {
       // An import is an allocation of whole pages, which has to stay under the driver's largest.
