@@ -4,6 +4,7 @@ import dev.sluice.Route;
 import dev.sluice.core.device.DeviceContext;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.BlockExtras;
+import dev.sluice.internal.RecordingFormat.RecordType;
 import dev.sluice.internal.Settings;
 import org.eclipse.collections.impl.map.mutable.primitive.ObjectIntHashMap;
 import org.jspecify.annotations.Nullable;
@@ -19,16 +20,6 @@ public final class Recorder {
 
     long limitBytes();
   }
-
-  private static final int DEVICE = 1;
-  private static final int ALLOCATE = 2;
-  private static final int FREE = 3;
-  private static final int MOVE = 4;
-  private static final int SPILL = 5;
-  private static final int LABEL = 6;
-  private static final int RESERVED = 7;
-  private static final int COPY = 8;
-  private static final int REFUSED = 9;
 
   /** Its monitor also guards the fields below, and every block's {@link BlockExtras#serial}. */
   private static final @Nullable RecordingFile FILE =
@@ -59,7 +50,7 @@ public final class Recorder {
     extras.serial = 0;
     if (bytes > 0) {
       int number = numberOf(file, device);
-      file.begin(ALLOCATE)
+      file.begin(RecordType.ALLOCATE)
           .number(number)
           .number(bytes)
           .number(block.backing.serial)
@@ -72,7 +63,7 @@ public final class Recorder {
     if (FILE != null) {
       synchronized (FILE) {
         FILE.awaitRoom();
-        beginAbout(FILE, FREE, extras);
+        beginAbout(FILE, RecordType.FREE, extras);
       }
     }
   }
@@ -83,7 +74,7 @@ public final class Recorder {
       BlockExtras extras = block.writableExtras();
       synchronized (FILE) {
         FILE.awaitRoom();
-        beginAbout(FILE, FREE, extras);
+        beginAbout(FILE, RecordType.FREE, extras);
         allocate(FILE, device, block, extras);
         label(FILE, block);
       }
@@ -94,7 +85,7 @@ public final class Recorder {
     if (FILE != null) {
       synchronized (FILE) {
         FILE.awaitRoom();
-        if (beginAbout(FILE, MOVE, block.extras())) {
+        if (beginAbout(FILE, RecordType.MOVE, block.extras())) {
           FILE.number(block.backing.serial).number(block.offset);
         }
       }
@@ -105,7 +96,7 @@ public final class Recorder {
     if (FILE != null) {
       synchronized (FILE) {
         FILE.awaitRoom();
-        beginAbout(FILE, SPILL, block.extras());
+        beginAbout(FILE, RecordType.SPILL, block.extras());
       }
     }
   }
@@ -121,7 +112,7 @@ public final class Recorder {
 
   private static void label(RecordingFile file, Block block) {
     BlockExtras extras = block.extras();
-    if (extras != null && beginAbout(file, LABEL, extras)) {
+    if (extras != null && beginAbout(file, RecordType.LABEL, extras)) {
       file.text(block.scopeName()).text(extras.tag);
     }
   }
@@ -131,7 +122,7 @@ public final class Recorder {
       synchronized (FILE) {
         FILE.awaitRoom();
         int number = numberOf(FILE, device);
-        FILE.begin(RESERVED)
+        FILE.begin(RecordType.RESERVED)
             .number(number)
             .number(levels.reservedBytes())
             .number(levels.limitBytes());
@@ -146,7 +137,7 @@ public final class Recorder {
         FILE.awaitRoom();
         int source = numberOf(FILE, from);
         int target = numberOf(FILE, to);
-        FILE.begin(COPY)
+        FILE.begin(RecordType.COPY)
             .number(source)
             .number(target)
             .number(kind == Route.Kind.DIRECT ? 0 : 1)
@@ -161,7 +152,7 @@ public final class Recorder {
       synchronized (FILE) {
         FILE.awaitRoom();
         int number = numberOf(FILE, device);
-        FILE.begin(REFUSED).number(number).number(bytes);
+        FILE.begin(RecordType.REFUSED).number(number).number(bytes);
       }
     }
   }
@@ -174,7 +165,8 @@ public final class Recorder {
   }
 
   /** Begins a record about an allocation, unless that is not in the recording. */
-  private static boolean beginAbout(RecordingFile file, int type, @Nullable BlockExtras extras) {
+  private static boolean beginAbout(
+      RecordingFile file, RecordType type, @Nullable BlockExtras extras) {
     if (extras == null || extras.serial == 0) {
       return false;
     }
@@ -187,7 +179,7 @@ public final class Recorder {
     if (number < 0) {
       number = Devices.NUMBERS.size();
       Devices.NUMBERS.put(device.id(), number);
-      file.begin(DEVICE).number(number).text(device.id()).number(device.totalBytes());
+      file.begin(RecordType.DEVICE).number(number).text(device.id()).number(device.totalBytes());
     }
     return number;
   }

@@ -5,6 +5,8 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import dev.sluice.core.util.Log;
 import dev.sluice.core.util.Uninterruptibles;
 import dev.sluice.core.util.Workers;
+import dev.sluice.internal.RecordingFormat;
+import dev.sluice.internal.RecordingFormat.RecordType;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
@@ -18,7 +20,7 @@ import org.jspecify.annotations.Nullable;
  * ends.
  */
 final class RecordingFile {
-  private static final int VERSION = 1;
+
   private static final int BUFFER_BYTES = 1 << 20;
   private static final int MAX_CHARACTERS = 200;
 
@@ -46,10 +48,10 @@ final class RecordingFile {
   private RecordingFile(String name, OutputStream out) {
     this.name = name;
     this.out = out;
-    for (byte letter : "SLUICERC".getBytes(UTF_8)) {
+    for (byte letter : RecordingFormat.MAGIC.getBytes(UTF_8)) {
       number(letter);
     }
-    number(VERSION).number(System.currentTimeMillis());
+    number(RecordingFormat.VERSION).number(System.currentTimeMillis());
   }
 
   /** Returns null, and says why, if the file cannot be written: that must not stop the program. */
@@ -96,9 +98,9 @@ final class RecordingFile {
     }
   }
 
-  RecordingFile begin(int type) {
+  RecordingFile begin(RecordType type) {
     long now = Math.max(lastNanos, System.nanoTime());
-    number(type).number(now - lastNanos);
+    number(type.code).number(now - lastNanos);
     lastNanos = now;
     return this;
   }
