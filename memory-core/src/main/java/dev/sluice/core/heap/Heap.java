@@ -67,7 +67,7 @@ public final class Heap {
   /**
    * Takes a block that has memory behind it, if the best fit does.
    *
-   * @param mostBlocks how many of that size to take at once, chained through {@code nextFree}
+   * @param maxBlocks how many of that size to take at once, chained through {@code nextFree}
    */
   public synchronized @Nullable Block takeBacked(long size, long alignment, int maxBlocks) {
     TlsfIndex index = indexOf(SizeTier.of(size));
