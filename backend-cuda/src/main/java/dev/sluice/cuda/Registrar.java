@@ -45,11 +45,13 @@ final class Registrar implements HostRegistrar {
         primary.resultOf(() -> cuMemHostRegister(start, bytes, CU_MEMHOSTREGISTER_PORTABLE));
     if (result != CUresult.CUDA_SUCCESS) {
       String message = Results.describe("cuMemHostRegister of " + Sizes.format(bytes), result);
-      // Where the application has pinned a part, a copy across that edge would fail too. The other
-      // codes say little: a pin that falls short of memory is reported as an invalid address.
-      throw result == CUresult.CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
-          ? new DeviceException(message)
-          : new OutOfPoolMemoryException(message);
+      throw switch (result) {
+        case CUresult.CUDA_ERROR_NOT_SUPPORTED -> new UnsupportedOperationException(message);
+        // The application has pinned a part, and a copy across that edge would fail too.
+        case CUresult.CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED -> new DeviceException(message);
+        // The other codes say little: a pin that falls short of memory is an invalid address.
+        default -> new OutOfPoolMemoryException(message);
+      };
     }
     return () -> primary.call("cuMemHostUnregister", () -> cuMemHostUnregister(start));
   }
