@@ -66,7 +66,7 @@ public interface PoolStats {
   /** Returns how many of those blocks have lost their last handle and lease. */
   long frees();
 
-  /** Returns how many allocations a processor's cache served, with no shared lock. */
+  /** Returns how many allocations the block cache served, with no shared lock. */
   long cacheHits();
 
   /** Returns how many allocations it did not. */
