@@ -5,6 +5,8 @@ module dev.sluice.traces {
   requires dev.sluice;
   requires org.apache.commons.csv;
   requires org.apache.commons.io;
+  requires org.eclipse.collections.api;
+  requires org.eclipse.collections.impl;
 
   exports dev.sluice.traces to
       dev.sluice.cli;

@@ -5,6 +5,10 @@ import java.util.Map;
 import java.util.PriorityQueue;
 import java.util.TreeMap;
 import java.util.TreeSet;
+import org.eclipse.collections.api.list.primitive.MutableIntList;
+import org.eclipse.collections.api.list.primitive.MutableLongList;
+import org.eclipse.collections.impl.list.mutable.primitive.IntArrayList;
+import org.eclipse.collections.impl.list.mutable.primitive.LongArrayList;
 
 /**
  * Puts a device's chunks on one axis of addresses. Each is as large as the part that its blocks
@@ -15,11 +19,11 @@ final class AddressAxis {
   private record Gap(long base, long bytes) {}
 
   // By chunk.
-  final Longs start = new Longs();
-  final Longs end = new Longs();
-  final Longs base = new Longs();
-  final Longs bytes = new Longs();
-  final Longs lowestOffset = new Longs();
+  final MutableIntList start = new IntArrayList();
+  final MutableIntList end = new IntArrayList();
+  final MutableLongList base = new LongArrayList();
+  final MutableLongList bytes = new LongArrayList();
+  final MutableLongList lowestOffset = new LongArrayList();
 
   private final Timeline timeline;
   private final TreeMap<Long, Gap> gapsByBase = new TreeMap<>();
@@ -30,7 +34,7 @@ final class AddressAxis {
     this.timeline = timeline;
     measureChunks();
     add(new Gap(0, Long.MAX_VALUE));
-    PriorityQueue<Integer> present = new PriorityQueue<>(Comparator.comparingLong(end::get));
+    PriorityQueue<Integer> present = new PriorityQueue<>(Comparator.comparingInt(end::get));
     for (int chunk = 0; chunk < timeline.chunks(); chunk++) {
       while (!present.isEmpty() && end.get(present.element()) <= start.get(chunk)) {
         release(present.remove());
@@ -41,14 +45,14 @@ final class AddressAxis {
   }
 
   long addressOf(int span) {
-    int chunk = timeline.chunk.index(span);
+    int chunk = timeline.chunk.get(span);
     return base.get(chunk) + timeline.offset.get(span) - lowestOffset.get(chunk);
   }
 
   private void measureChunks() {
     long[] top = new long[timeline.chunks()];
     for (int span = 0; span < timeline.spans(); span++) {
-      int chunk = timeline.chunk.index(span);
+      int chunk = timeline.chunk.get(span);
       long offset = timeline.offset.get(span);
       if (chunk == start.size()) { // Chunks are numbered in the order of their first blocks.
         start.add(timeline.start.get(span));

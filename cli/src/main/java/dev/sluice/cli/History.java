@@ -4,11 +4,16 @@ import static dev.sluice.cli.Timeline.NONE;
 
 import dev.sluice.traces.RecordingListener;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import org.eclipse.collections.api.list.primitive.MutableIntList;
+import org.eclipse.collections.api.list.primitive.MutableLongList;
+import org.eclipse.collections.api.map.primitive.MutableObjectIntMap;
+import org.eclipse.collections.impl.list.mutable.primitive.IntArrayList;
+import org.eclipse.collections.impl.list.mutable.primitive.LongArrayList;
+import org.eclipse.collections.impl.map.mutable.primitive.ObjectIntHashMap;
 
 /** All that a report shows: a timeline for each device, the labels and the copies. */
 final class History implements RecordingListener {
@@ -24,8 +29,8 @@ final class History implements RecordingListener {
 
   /** The copies that took one route, in the order of their ends. */
   static final class Copies {
-    final Longs endNanos = new Longs();
-    final Longs bytes = new Longs();
+    final MutableLongList endNanos = new LongArrayList();
+    final MutableLongList bytes = new LongArrayList();
     double totalNanos;
   }
 
@@ -36,13 +41,13 @@ final class History implements RecordingListener {
   /** What a reader must know about where the data came from. */
   final List<String> notes = new ArrayList<>();
 
-  private final Map<Label, Integer> labelNumbers = new HashMap<>();
+  private final MutableObjectIntMap<Label> labelNumbers = new ObjectIntHashMap<>();
 
   // By allocation. One that is spilled, freed or empty has no span.
-  private final Longs deviceOf = new Longs();
-  private final Longs bytesOf = new Longs();
-  private final Longs labelOf = new Longs();
-  private final Longs spanOf = new Longs();
+  private final MutableIntList deviceOf = new IntArrayList();
+  private final MutableLongList bytesOf = new LongArrayList();
+  private final MutableIntList labelOf = new IntArrayList();
+  private final MutableIntList spanOf = new IntArrayList();
 
   private boolean recorded;
   private boolean cutShort;
@@ -98,7 +103,7 @@ final class History implements RecordingListener {
   @Override
   public void freed(long nanos, int allocation) {
     count(nanos);
-    timelineOf(allocation).remove(nanos, spanOf.index(allocation));
+    timelineOf(allocation).remove(nanos, spanOf.get(allocation));
     spanOf.set(allocation, NONE);
   }
 
@@ -110,19 +115,19 @@ final class History implements RecordingListener {
   @Override
   public void moved(long nanos, int allocation, long chunk, long offset) {
     count(nanos);
-    int old = spanOf.index(allocation);
+    int old = spanOf.get(allocation);
     long bytes = bytesOf.get(allocation);
-    int label = labelOf.index(allocation);
+    int label = labelOf.get(allocation);
     spanOf.set(allocation, timelineOf(allocation).place(nanos, old, bytes, chunk, offset, label));
   }
 
   @Override
   public void labelled(int allocation, String scope, String tag) {
-    Label old = labels.get(labelOf.index(allocation));
+    Label old = labels.get(labelOf.get(allocation));
     Label label = new Label(shown(scope), shown(tag));
     int number = number(label);
     labelOf.set(allocation, number);
-    int span = spanOf.index(allocation);
+    int span = spanOf.get(allocation);
     if (span == NONE) {
       return;
     }
@@ -189,7 +194,7 @@ final class History implements RecordingListener {
   }
 
   private Timeline timelineOf(int allocation) {
-    return timelines.get(deviceOf.index(allocation));
+    return timelines.get(deviceOf.get(allocation));
   }
 
   private static boolean fillsIn(String old, String name) {
@@ -197,9 +202,9 @@ final class History implements RecordingListener {
   }
 
   private int number(Label label) {
-    return labelNumbers.computeIfAbsent(
+    return labelNumbers.getIfAbsentPut(
         label,
-        _ -> {
+        () -> {
           labels.add(label);
           return labels.size() - 1;
         });

@@ -4,8 +4,8 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.IOException;
 import java.io.OutputStream;
-import java.util.HashMap;
-import java.util.Map;
+import org.eclipse.collections.api.map.primitive.MutableObjectIntMap;
+import org.eclipse.collections.impl.map.mutable.primitive.ObjectIntHashMap;
 
 /**
  * Streams dictionaries, lists, texts and whole numbers as a Python pickle of protocol 2. It keeps
@@ -26,7 +26,7 @@ final class Pickle {
   private static final int LONG_BINPUT = 'r';
 
   private final OutputStream out;
-  private final Map<String, Integer> memo = new HashMap<>();
+  private final MutableObjectIntMap<String> memo = new ObjectIntHashMap<>();
 
   Pickle(OutputStream out) throws IOException {
     this.out = out;
@@ -76,8 +76,9 @@ final class Pickle {
   }
 
   private void text(String text) throws IOException {
-    Integer known = memo.putIfAbsent(text, memo.size());
-    if (known != null) {
+    int next = memo.size();
+    int known = memo.getIfAbsentPut(text, next);
+    if (known != next) {
       out.write(known < 256 ? BINGET : LONG_BINGET);
       littleEndian(known, known < 256 ? 1 : 4);
       return;
@@ -87,7 +88,7 @@ final class Pickle {
     littleEndian(bytes.length, 4);
     out.write(bytes);
     out.write(LONG_BINPUT);
-    littleEndian(memo.size() - 1, 4);
+    littleEndian(next, 4);
   }
 
   private void littleEndian(long value, int bytes) throws IOException {

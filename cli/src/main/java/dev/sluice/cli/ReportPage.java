@@ -14,7 +14,10 @@ import java.security.NoSuchAlgorithmException;
 import java.util.Base64;
 import java.util.Map;
 import java.util.Objects;
+import java.util.function.IntToLongFunction;
 import java.util.zip.GZIPOutputStream;
+import org.eclipse.collections.api.list.primitive.IntList;
+import org.eclipse.collections.api.list.primitive.LongList;
 
 /**
  * Writes the HTML page. All data goes in as one gzipped blob in base64, so no name is ever markup:
@@ -96,27 +99,42 @@ final class ReportPage {
     for (Timeline device : history.timelines) {
       AddressAxis chunks = new AddressAxis(device);
       write(out, device.nanos, device.live, device.reserved, device.limit);
-      write(out, device.start, device.end, device.chunk, device.offset, device.bytes, device.label);
-      write(out, chunks.start, chunks.end, chunks.base, chunks.bytes, chunks.lowestOffset);
-      write(out, device.refusalEvent, device.refusalBytes);
+      write(out, device.start, device.end, device.chunk);
+      write(out, device.offset, device.bytes);
+      write(out, device.label);
+      write(out, chunks.start, chunks.end);
+      write(out, chunks.base, chunks.bytes, chunks.lowestOffset);
+      write(out, device.refusalEvent);
+      write(out, device.refusalBytes);
     }
     for (History.Copies copies : history.routes.values()) {
       write(out, copies.endNanos, copies.bytes);
     }
   }
 
-  /** Writes each column as its length and then the zigzagged differences, all in LEB128. */
-  private static void write(OutputStream out, Longs... columns) throws IOException {
-    for (Longs column : columns) {
-      writeNumber(out, column.size());
-      long previous = 0;
-      for (int i = 0; i < column.size(); i++) {
-        // JavaScript sums exactly only up to 2^53. One absurd value must not spoil the later ones.
-        long value = Math.min(column.get(i), (1L << 52) - 1);
-        long difference = value - previous;
-        writeNumber(out, (difference << 1) ^ (difference >> 63));
-        previous = value;
-      }
+  private static void write(OutputStream out, LongList... columns) throws IOException {
+    for (LongList column : columns) {
+      writeColumn(out, column.size(), column::get);
+    }
+  }
+
+  private static void write(OutputStream out, IntList... columns) throws IOException {
+    for (IntList column : columns) {
+      writeColumn(out, column.size(), column::get);
+    }
+  }
+
+  /** Writes the length and then the zigzagged differences, all in LEB128. */
+  private static void writeColumn(OutputStream out, int size, IntToLongFunction column)
+      throws IOException {
+    writeNumber(out, size);
+    long previous = 0;
+    for (int i = 0; i < size; i++) {
+      // JavaScript sums exactly only up to 2^53. One absurd value must not spoil the later ones.
+      long value = Math.min(column.applyAsLong(i), (1L << 52) - 1);
+      long difference = value - previous;
+      writeNumber(out, (difference << 1) ^ (difference >> 63));
+      previous = value;
     }
   }
 

@@ -1,12 +1,16 @@
 package dev.sluice.cli;
 
-import java.util.HashMap;
-import java.util.Map;
+import org.eclipse.collections.api.list.primitive.MutableIntList;
+import org.eclipse.collections.api.list.primitive.MutableLongList;
+import org.eclipse.collections.api.map.primitive.MutableLongIntMap;
+import org.eclipse.collections.impl.list.mutable.primitive.IntArrayList;
+import org.eclipse.collections.impl.list.mutable.primitive.LongArrayList;
+import org.eclipse.collections.impl.map.mutable.primitive.LongIntHashMap;
 
 /**
  * What happened on one device, in columns. An event is a change of its blocks or its counts. A span
  * is a block in one place under one label, from one event up to, not including, another; spans are
- * in the order of their starts.
+ * in the order of their starts. As objects, a million events would not fit a small heap.
  */
 final class Timeline {
   static final int NONE = -1;
@@ -15,26 +19,26 @@ final class Timeline {
   final long capacityBytes;
 
   // By event: its time, the counts after it, and the spans that it opens and closes.
-  final Longs nanos = new Longs();
-  final Longs live = new Longs();
-  final Longs reserved = new Longs();
-  final Longs limit = new Longs();
-  final Longs opened = new Longs();
-  final Longs closed = new Longs();
+  final MutableLongList nanos = new LongArrayList();
+  final MutableLongList live = new LongArrayList();
+  final MutableLongList reserved = new LongArrayList();
+  final MutableLongList limit = new LongArrayList();
+  final MutableIntList opened = new IntArrayList();
+  final MutableIntList closed = new IntArrayList();
 
   // By span. One that never ends has the end NONE.
-  final Longs start = new Longs();
-  final Longs end = new Longs();
-  final Longs chunk = new Longs();
-  final Longs offset = new Longs();
-  final Longs bytes = new Longs();
-  final Longs label = new Longs();
+  final MutableIntList start = new IntArrayList();
+  final MutableIntList end = new IntArrayList();
+  final MutableIntList chunk = new IntArrayList();
+  final MutableLongList offset = new LongArrayList();
+  final MutableLongList bytes = new LongArrayList();
+  final MutableIntList label = new IntArrayList();
 
   // By refusal.
-  final Longs refusalEvent = new Longs();
-  final Longs refusalBytes = new Longs();
+  final MutableIntList refusalEvent = new IntArrayList();
+  final MutableLongList refusalBytes = new LongArrayList();
 
-  private final Map<Long, Integer> chunkNumbers = new HashMap<>();
+  private final MutableLongIntMap chunkNumbers = new LongIntHashMap();
   private long liveBytes;
   private long reservedBytes;
   private long limitBytes;
@@ -60,7 +64,7 @@ final class Timeline {
 
   /** Returns the event that ends a span, or the number of events if none does. */
   int endOf(int span) {
-    return end.get(span) == NONE ? events() : end.index(span);
+    return end.get(span) == NONE ? events() : end.get(span);
   }
 
   /** Puts a block in a place, taking it from its old span if it has one. Returns the new span. */
@@ -68,7 +72,7 @@ final class Timeline {
     close(old);
     int span = NONE;
     if (size > 0) {
-      span = open(chunkNumbers.computeIfAbsent(chunkName, _ -> chunks()), at, size, labelNumber);
+      span = open(chunkNumbers.getIfAbsentPut(chunkName, chunks()), at, size, labelNumber);
     }
     event(time, span, old);
     return span;
@@ -82,7 +86,7 @@ final class Timeline {
   /** Gives a block another label from the next event on. Returns the new span. */
   int relabel(int span, int labelNumber) {
     close(span);
-    return open(chunk.index(span), offset.get(span), bytes.get(span), labelNumber);
+    return open(chunk.get(span), offset.get(span), bytes.get(span), labelNumber);
   }
 
   void reserve(long time, long nowReserved, long nowLimit) {

@@ -4,11 +4,12 @@ import static dev.sluice.cli.Timeline.NONE;
 
 import java.io.IOException;
 import java.io.OutputStream;
-import java.util.ArrayList;
-import java.util.Comparator;
 import java.util.List;
-import java.util.Map;
-import java.util.TreeMap;
+import org.eclipse.collections.api.list.primitive.IntList;
+import org.eclipse.collections.api.list.primitive.MutableIntList;
+import org.eclipse.collections.api.map.primitive.MutableIntObjectMap;
+import org.eclipse.collections.impl.list.mutable.primitive.IntArrayList;
+import org.eclipse.collections.impl.map.mutable.primitive.IntObjectHashMap;
 
 /**
  * Writes a history as PyTorch's memory viewer reads it: the events of each device, and the segments
@@ -50,13 +51,13 @@ final class TorchSnapshot {
   private void writeEvents() throws IOException {
     int refusal = 0;
     for (int event = 0; event < timeline.events(); event++) {
-      int closed = timeline.closed.index(event);
+      int closed = timeline.closed.get(event);
       if (closed != NONE) {
         blockEvent("free_requested", event, closed);
         blockEvent("free_completed", event, closed);
         segmentEvent("segment_free", event, closed, axis.end);
       }
-      int opened = timeline.opened.index(event);
+      int opened = timeline.opened.get(event);
       if (opened != NONE) {
         segmentEvent("segment_alloc", event, opened, axis.start);
         blockEvent("alloc", event, opened);
@@ -77,8 +78,8 @@ final class TorchSnapshot {
   }
 
   /** Writes the event of a span's chunk, if it is due now. */
-  private void segmentEvent(String action, int event, int span, Longs due) throws IOException {
-    int chunk = timeline.chunk.index(span);
+  private void segmentEvent(String action, int event, int span, IntList due) throws IOException {
+    int chunk = timeline.chunk.get(span);
     if (due.get(chunk) == event) {
       startEvent(action, event, axis.bytes.get(chunk));
       pickle.field("addr", axis.base.get(chunk));
@@ -96,20 +97,25 @@ final class TorchSnapshot {
   }
 
   private void writeSegments(int device) throws IOException {
-    Map<Integer, List<Integer>> liveSpans = new TreeMap<>();
+    MutableIntObjectMap<MutableIntList> liveSpans = new IntObjectHashMap<>();
     for (int span = 0; span < timeline.spans(); span++) {
       if (timeline.end.get(span) == NONE) {
-        liveSpans.computeIfAbsent(timeline.chunk.index(span), _ -> new ArrayList<>()).add(span);
+        liveSpans.getIfAbsentPut(timeline.chunk.get(span), IntArrayList::new).add(span);
       }
     }
-    for (Map.Entry<Integer, List<Integer>> chunk : liveSpans.entrySet()) {
-      chunk.getValue().sort(Comparator.comparingLong(axis::addressOf));
-      writeSegment(device, chunk.getKey(), chunk.getValue());
+    for (int chunk : liveSpans.keySet().toSortedArray()) {
+      writeSegment(device, chunk, liveSpans.get(chunk).sortThis(this::compareAddresses));
     }
   }
 
+  /** The sort is not stable, and wrapped memory may give two spans one address. */
+  private int compareAddresses(int span, int other) {
+    int order = Long.compare(axis.addressOf(span), axis.addressOf(other));
+    return order != 0 ? order : Integer.compare(span, other);
+  }
+
   /** The viewer finds a block's address by adding up the sizes before it, so gaps are blocks. */
-  private void writeSegment(int device, int chunk, List<Integer> spans) throws IOException {
+  private void writeSegment(int device, int chunk, IntList spans) throws IOException {
     long base = axis.base.get(chunk);
     pickle.startDict();
     pickle.field("device", device);
@@ -120,7 +126,7 @@ final class TorchSnapshot {
     pickle.startList("blocks");
     long at = base;
     long liveBytes = 0;
-    for (int span : spans) {
+    for (int span : spans.toArray()) {
       long address = axis.addressOf(span);
       long bytes = timeline.bytes.get(span);
       if (address >= at) { // Memory that is wrapped twice overlaps, which the viewer cannot show.
@@ -152,7 +158,7 @@ final class TorchSnapshot {
   private void endEntry(int span) throws IOException {
     pickle.startList("frames");
     if (span != NONE) {
-      History.Label label = history.labels.get(timeline.label.index(span));
+      History.Label label = history.labels.get(timeline.label.get(span));
       pickle.startDict();
       pickle.field("filename", label.scope().isEmpty() ? "no scope" : label.scope());
       pickle.field("line", 0);

@@ -75,7 +75,7 @@ class ReportCommandTest {
     Timeline timeline = history.timelines.getFirst();
     List<String> spans = new ArrayList<>();
     for (int i = 0; i < timeline.spans(); i++) {
-      History.Label label = history.labels.get(timeline.label.index(i));
+      History.Label label = history.labels.get(timeline.label.get(i));
       spans.add(label.scope() + label.tag() + timeline.start.get(i) + timeline.endOf(i));
     }
     assertThat(spans).containsExactly("at13", "23", "bt34");

@@ -16,7 +16,6 @@ import java.util.Locale;
 import java.util.Objects;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
-import java.util.stream.LongStream;
 import org.apache.commons.csv.CSVException;
 import org.apache.commons.csv.CSVFormat;
 import org.apache.commons.csv.CSVParser;
@@ -24,6 +23,8 @@ import org.apache.commons.csv.CSVRecord;
 import org.apache.commons.io.ByteOrderMark;
 import org.apache.commons.io.Charsets;
 import org.apache.commons.io.input.BOMInputStream;
+import org.eclipse.collections.api.list.primitive.MutableLongList;
+import org.eclipse.collections.impl.list.mutable.primitive.LongArrayList;
 import org.jspecify.annotations.Nullable;
 
 /** Reads the rows of a trace, as programs write them and as spreadsheets save them. */
@@ -73,9 +74,9 @@ final class CsvFile {
     List<String> header = header();
     long headerLine = line;
     CSVParser rows = parse(text);
-    LongStream.Builder lowers = LongStream.builder();
-    LongStream.Builder uppers = LongStream.builder();
-    LongStream.Builder sizes = LongStream.builder();
+    MutableLongList lowers = new LongArrayList();
+    MutableLongList uppers = new LongArrayList();
+    MutableLongList sizes = new LongArrayList();
     long sum = 0;
     for (List<String> row; (row = nextRow(rows, headerLine)) != null; ) {
       if (row.isEmpty()) {
@@ -103,7 +104,7 @@ final class CsvFile {
         sizes.add(size);
       }
     }
-    return new Columns(lowers.build().toArray(), uppers.build().toArray(), sizes.build().toArray());
+    return new Columns(lowers.toArray(), uppers.toArray(), sizes.toArray());
   }
 
   /** Skips any title, and learns the separator from the first line that names the columns. */

@@ -12,9 +12,13 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
+import org.eclipse.collections.api.bag.MutableBag;
+import org.eclipse.collections.api.list.primitive.MutableIntList;
+import org.eclipse.collections.api.list.primitive.MutableLongList;
+import org.eclipse.collections.impl.bag.mutable.HashBag;
+import org.eclipse.collections.impl.list.mutable.primitive.IntArrayList;
+import org.eclipse.collections.impl.list.mutable.primitive.LongArrayList;
 
 /** Reads and checks what {@code sluice.record} writes; docs/recording.md has the format. */
 final class RecordingFile {
@@ -28,13 +32,12 @@ final class RecordingFile {
   private final InputStream in;
   private final RecordingListener listener;
   private final List<TraceBuilder> devices = new ArrayList<>();
-  private final Map<String, Integer> usesOfId = new HashMap<>();
+  private final MutableBag<String> ids = new HashBag<>();
 
   // By allocation: its device, its size, and its buffer in that device's trace.
-  private int[] deviceOf = new int[64];
-  private long[] bytesOf = new long[64];
-  private int[] bufferOf = new int[64];
-  private int allocations;
+  private final MutableIntList deviceOf = new IntArrayList();
+  private final MutableLongList bytesOf = new LongArrayList();
+  private final MutableIntList bufferOf = new IntArrayList();
 
   private long position;
   private long recordStart;
@@ -121,7 +124,7 @@ final class RecordingFile {
     if (device != devices.size()) {
       throw bad("device %d is declared where %d is next".formatted(device, devices.size()));
     }
-    int uses = usesOfId.merge(id, 1, Integer::sum);
+    int uses = ids.addOccurrences(id, 1);
     String unique = uses == 1 ? id : id + "#" + uses;
     devices.add(new TraceBuilder(unique));
     listener.device(unique, capacityBytes);
@@ -129,22 +132,18 @@ final class RecordingFile {
 
   private void allocate(int device, long bytes, long chunk, long offset) throws IOException {
     checkEnd(offset, bytes);
-    if (allocations == Trace.MAX_BUFFERS) {
+    if (deviceOf.size() == Trace.MAX_BUFFERS) {
       throw bad("there are more than %d allocations".formatted(Trace.MAX_BUFFERS));
     }
-    if (allocations == deviceOf.length) {
-      deviceOf = Arrays.copyOf(deviceOf, 2 * allocations);
-      bytesOf = Arrays.copyOf(bytesOf, 2 * allocations);
-      bufferOf = Arrays.copyOf(bufferOf, 2 * allocations);
-    }
-    deviceOf[allocations] = device;
-    bytesOf[allocations] = bytes;
-    arrive(allocations++);
+    deviceOf.add(device);
+    bytesOf.add(bytes);
+    bufferOf.add(FREED);
+    arrive(deviceOf.size() - 1);
     listener.allocated(nanos, device, bytes, chunk, offset);
   }
 
   private void free(int allocation) throws IOException {
-    if (bufferOf[allocation] == FREED) {
+    if (bufferOf.get(allocation) == FREED) {
       throw bad("allocation %d is freed twice".formatted(allocation + 1));
     }
     leave(allocation, FREED);
@@ -154,27 +153,27 @@ final class RecordingFile {
   // A move, a spill or a label may race with the last close, and be written after the free.
 
   private void move(int allocation, long chunk, long offset) throws IOException {
-    checkEnd(offset, bytesOf[allocation]);
-    if (bufferOf[allocation] == SPILLED) {
+    checkEnd(offset, bytesOf.get(allocation));
+    if (bufferOf.get(allocation) == SPILLED) {
       arrive(allocation);
     }
-    if (bufferOf[allocation] != FREED) {
+    if (bufferOf.get(allocation) != FREED) {
       listener.moved(nanos, allocation, chunk, offset);
     }
   }
 
   private void spill(int allocation) throws IOException {
-    if (bufferOf[allocation] == SPILLED) {
+    if (bufferOf.get(allocation) == SPILLED) {
       throw bad("allocation %d is spilled twice".formatted(allocation + 1));
     }
-    if (bufferOf[allocation] != FREED) {
+    if (bufferOf.get(allocation) != FREED) {
       leave(allocation, SPILLED);
       listener.spilled(nanos, allocation);
     }
   }
 
   private void label(int allocation, String scope, String tag) {
-    if (bufferOf[allocation] != FREED) {
+    if (bufferOf.get(allocation) != FREED) {
       listener.labelled(allocation, scope, tag);
     }
   }
@@ -186,17 +185,18 @@ final class RecordingFile {
 
   private void arrive(int allocation) throws IOException {
     try {
-      bufferOf[allocation] = devices.get(deviceOf[allocation]).allocate(bytesOf[allocation]);
+      bufferOf.set(
+          allocation, devices.get(deviceOf.get(allocation)).allocate(bytesOf.get(allocation)));
     } catch (ArithmeticException _) {
       throw bad("the buffers that live at one time exceed 2^63 bytes");
     }
   }
 
   private void leave(int allocation, int state) {
-    if (bufferOf[allocation] >= 0) {
-      devices.get(deviceOf[allocation]).free(bufferOf[allocation], bytesOf[allocation]);
+    if (bufferOf.get(allocation) >= 0) {
+      devices.get(deviceOf.get(allocation)).free(bufferOf.get(allocation), bytesOf.get(allocation));
     }
-    bufferOf[allocation] = state;
+    bufferOf.set(allocation, state);
   }
 
   private void checkEnd(long offset, long bytes) throws IOException {
@@ -214,6 +214,7 @@ final class RecordingFile {
   }
 
   private int allocation() throws IOException {
+    int allocations = deviceOf.size();
     long age = number("the age");
     if (age >= allocations) {
       throw bad("the age is %d, but only %d allocations precede it".formatted(age, allocations));

@@ -1,18 +1,19 @@
 package dev.sluice.traces;
 
 import java.util.BitSet;
-import java.util.stream.IntStream;
-import java.util.stream.LongStream;
+import org.eclipse.collections.api.list.primitive.MutableIntList;
+import org.eclipse.collections.api.list.primitive.MutableLongList;
+import org.eclipse.collections.impl.list.mutable.primitive.IntArrayList;
+import org.eclipse.collections.impl.list.mutable.primitive.LongArrayList;
 import org.jspecify.annotations.Nullable;
 
 /** Gathers the trace of one device of a recording. */
 final class TraceBuilder {
   private final @Nullable String device;
-  private final LongStream.Builder sizes = LongStream.builder();
-  private final IntStream.Builder operations = IntStream.builder();
+  private final MutableLongList sizes = new LongArrayList();
+  private final MutableIntList operations = new IntArrayList();
   private final BitSet freed = new BitSet();
   private final BitSet refused = new BitSet();
-  private int buffers;
   private long liveBytes;
 
   TraceBuilder(@Nullable String device) {
@@ -39,16 +40,17 @@ final class TraceBuilder {
   }
 
   private int add(long bytes) {
+    int buffer = sizes.size();
     sizes.add(bytes);
-    operations.add(buffers);
-    return buffers++;
+    operations.add(buffer);
+    return buffer;
   }
 
   /** Ends the trace with the frees of what is still live. */
   Trace build() {
-    for (int i = freed.nextClearBit(0); i < buffers; i = freed.nextClearBit(i + 1)) {
+    for (int i = freed.nextClearBit(0); i < sizes.size(); i = freed.nextClearBit(i + 1)) {
       operations.add(~i);
     }
-    return new Trace(device, sizes.build().toArray(), operations.build().toArray(), refused);
+    return new Trace(device, sizes.toArray(), operations.toArray(), refused);
   }
 }
