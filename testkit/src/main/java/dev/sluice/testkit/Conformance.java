@@ -1,14 +1,9 @@
 package dev.sluice.testkit;
 
 import dev.sluice.Device;
-import dev.sluice.Pool;
-import java.util.ArrayList;
-import java.util.EnumMap;
-import java.util.LinkedHashSet;
+import dev.sluice.testkit.cases.DeviceCases;
+import dev.sluice.testkit.fixture.Claim;
 import java.util.List;
-import java.util.Map;
-import java.util.Set;
-import java.util.stream.Stream;
 
 /**
  * The contract of {@code dev.sluice}, written once as cases that any device must pass. It uses the
@@ -23,19 +18,15 @@ public final class Conformance {
 
   /** One check of a device, or of an ordered pair of devices. It can be run more than once. */
   public static final class Case {
-    private final String name;
-    private final List<Device> devices;
-    private final Suite.Body body;
+    private final Claim claim;
 
-    Case(String name, List<Device> devices, Suite.Body body) {
-      this.name = name;
-      this.devices = devices;
-      this.body = body;
+    Case(Claim claim) {
+      this.claim = claim;
     }
 
     /** Returns the devices and the claim: {@code host:0 -> cuda:1: copies whole buffers}. */
     public String name() {
-      return name;
+      return claim.name();
     }
 
     /**
@@ -43,18 +34,12 @@ public final class Conformance {
      * AssertionError}, or whatever the device threw.
      */
     public void run() {
-      try (Fixture fixture = new Fixture(devices)) {
-        body.run(fixture);
-      } catch (RuntimeException e) {
-        throw e;
-      } catch (Exception e) {
-        throw new AssertionError(e);
-      }
+      claim.check();
     }
 
     @Override
     public String toString() {
-      return name;
+      return claim.name();
     }
   }
 
@@ -64,61 +49,6 @@ public final class Conformance {
    * alone and beside each pool; list it among the devices to give it all.
    */
   public static List<Case> cases(List<Device> devices) {
-    List<Case> cases = new ArrayList<>();
-    for (Device device : devices) {
-      Suite suite = new Suite(List.of(device), cases);
-      addForAnyMemory(suite, device);
-      new OwnershipCases(device).addTo(suite);
-      new RefusalCases(device).addTo(suite);
-      new OverlapCases(device).addTo(suite);
-      new LimitCases(device).addTo(suite);
-      new ForeignMemoryCases(device).addTo(suite);
-      new ScopeCases(device).addTo(suite);
-      new GrowthCases(device).addTo(suite);
-      new SchedulingCases(device).addTo(suite);
-      new StatisticsCases(device).addTo(suite);
-      if (device.pool() != Pool.DISK) {
-        new SpillCases(device).addTo(suite);
-      }
-    }
-    for (Device from : devices) {
-      for (Device to : devices) {
-        Suite suite = new Suite(List.of(from, to), cases);
-        new CopyCases(from, to).addTo(suite);
-        new RegionCases(from, to).addTo(suite);
-        new OrderingCases(from, to).addTo(suite);
-      }
-    }
-    addOtherKinds(devices, cases);
-    return List.copyOf(cases);
-  }
-
-  private static void addForAnyMemory(Suite suite, Device device) {
-    new AllocationCases(device).addTo(suite);
-    new AccessCases(device).addTo(suite);
-    new LeaseCases(device).addTo(suite);
-    new AccountingCases(device).addTo(suite);
-    new MemoryKindCases(device).addTo(suite);
-  }
-
-  private static void addOtherKinds(List<Device> devices, List<Case> cases) {
-    Map<Pool, Device> firsts = new EnumMap<>(Pool.class);
-    devices.forEach(device -> firsts.putIfAbsent(device.pool(), device));
-    Set<List<Device>> pairs = new LinkedHashSet<>();
-    for (Device device : firsts.values()) {
-      List<Device> kinds = Fixture.otherKindsOf(device);
-      for (Device memory : kinds.stream().filter(kind -> !devices.contains(kind)).toList()) {
-        addForAnyMemory(new Suite(List.of(memory), cases), memory);
-        for (Device partner : Stream.concat(kinds.stream(), firsts.values().stream()).toList()) {
-          pairs.add(List.of(memory, partner));
-          pairs.add(List.of(partner, memory));
-        }
-      }
-    }
-    for (List<Device> pair : pairs) {
-      Suite suite = new Suite(pair, cases);
-      new CopyCases(pair.getFirst(), pair.getLast()).addEssentialsTo(suite);
-      new RegionCases(pair.getFirst(), pair.getLast()).addEssentialsTo(suite);
-    }
+    return DeviceCases.of(devices).stream().map(Case::new).toList();
   }
 }

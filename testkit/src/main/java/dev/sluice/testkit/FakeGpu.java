@@ -10,6 +10,11 @@ import dev.sluice.Pool;
 import dev.sluice.Subscription;
 import dev.sluice.WorkQueue;
 import dev.sluice.spi.Driver;
+import dev.sluice.testkit.fake.FakeChunk;
+import dev.sluice.testkit.fake.FakeDriver;
+import dev.sluice.testkit.fake.FakeMemory;
+import dev.sluice.testkit.fake.FakeQueue;
+import dev.sluice.testkit.fixture.Fixture;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
@@ -52,7 +57,9 @@ public final class FakeGpu implements AutoCloseable {
 
   private FakeGpu(long bytes, Set<Option> options) {
     String id = "fake:" + OPENED.getAndIncrement();
-    this.driver = new FakeDriver(id, bytes, options);
+    this.driver =
+        new FakeDriver(
+            id, bytes, options.contains(Option.CHUNKS), options.contains(Option.PEER_ACCESS));
     this.device = Driver.open(Pool.OPENCL, id, driver);
   }
 
@@ -89,7 +96,7 @@ public final class FakeGpu implements AutoCloseable {
       throw new IllegalArgumentException(
           "a queue of %s cannot run a kernel of %s".formatted(queue.device().id(), device.id()));
     }
-    own.launch(spansOf(reads), spansOf(writes), kernel);
+    own.launch(spansOf(reads), spansOf(writes), kernel::run);
   }
 
   private List<FakeChunk.Span> spansOf(List<Lease> leases) {

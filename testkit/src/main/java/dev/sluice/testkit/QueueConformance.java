@@ -3,7 +3,7 @@ package dev.sluice.testkit;
 import dev.sluice.Device;
 import dev.sluice.Lease;
 import dev.sluice.WorkQueue;
-import java.util.ArrayList;
+import dev.sluice.testkit.cases.QueueCases;
 import java.util.List;
 
 /**
@@ -28,12 +28,6 @@ public final class QueueConformance {
 
   /** Returns the cases for a device that has queues. */
   public static List<Conformance.Case> cases(Device device, Kernel kernel) {
-    List<Conformance.Case> cases = new ArrayList<>();
-    Suite suite = new Suite(List.of(device), cases);
-    new LaunchCases(device, kernel).addTo(suite);
-    new FenceCases(device, kernel).addTo(suite);
-    new CaptureCases(device, kernel).addTo(suite);
-    new RandomWorkCases(device, kernel).addTo(suite);
-    return List.copyOf(cases);
+    return QueueCases.of(device, kernel::copy).stream().map(Conformance.Case::new).toList();
   }
 }

@@ -1,0 +1,3 @@
+/** The driver under the fake GPU: its memory, its queues and its failures. */
+@org.jspecify.annotations.NullMarked
+package dev.sluice.testkit.fake;
