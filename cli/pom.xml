@@ -84,6 +84,7 @@
         <artifactId>maven-javadoc-plugin</artifactId>
         <configuration>
           <legacyMode>true</legacyMode>
+          <excludePackageNames>dev.sluice.cli.*</excludePackageNames>
         </configuration>
       </plugin>
       <plugin>

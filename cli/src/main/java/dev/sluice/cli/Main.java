@@ -1,9 +1,17 @@
 package dev.sluice.cli;
 
+import dev.sluice.cli.command.CheckCommand;
+import dev.sluice.cli.command.ClasspathCommand;
+import dev.sluice.cli.command.DevicesCommand;
+import dev.sluice.cli.command.InspectCommand;
+import dev.sluice.cli.command.LoadCommand;
+import dev.sluice.cli.command.ReplayCommand;
+import dev.sluice.cli.command.ReportCommand;
+import dev.sluice.cli.command.RoutesCommand;
+import dev.sluice.cli.terminal.Failures;
+import dev.sluice.cli.terminal.Terminal;
 import java.io.FileDescriptor;
 import java.io.FileOutputStream;
-import java.nio.file.AccessDeniedException;
-import java.util.Objects;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
@@ -73,7 +81,7 @@ public final class Main {
   }
 
   private static int misuse(Terminal terminal, ParameterException e) {
-    terminal.error(describe(e));
+    terminal.error(Failures.describe(e));
     UnmatchedArgumentException.printSuggestions(e, terminal.err());
     terminal.err().print(e.getCommandLine().getUsageMessage());
     terminal.err().flush();
@@ -81,19 +89,7 @@ public final class Main {
   }
 
   private static int fail(Terminal terminal, Throwable failure) {
-    terminal.error(describe(failure));
+    terminal.error(Failures.describe(failure));
     return ExitCode.SOFTWARE;
-  }
-
-  /** Returns what went wrong, without a stack trace. */
-  static String describe(Throwable failure) {
-    return switch (failure) {
-      case AccessDeniedException e -> e.getFile() + ": permission denied";
-      case OutOfMemoryError e ->
-          "the JVM is out of memory (%s); give it more, as with SLUICE_JAVA_OPTS=-Xmx2g"
-              .formatted(e.getMessage());
-      case LinkageError e -> e.toString();
-      default -> Objects.requireNonNullElse(failure.getMessage(), failure.toString());
-    };
   }
 }

@@ -8,6 +8,7 @@ import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonToken;
 import dev.sluice.Pool;
+import dev.sluice.cli.command.Devices;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Device;
 import dev.sluice.Pool;
+import dev.sluice.cli.command.Devices;
 import dev.sluice.weights.LoadOptions;
 import dev.sluice.weights.Progress;
 import dev.sluice.weights.Weights;

@@ -9,6 +9,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
 import dev.sluice.Pool;
+import dev.sluice.cli.report.AddressAxis;
+import dev.sluice.cli.report.CsvHistory;
+import dev.sluice.cli.report.History;
+import dev.sluice.cli.report.Timeline;
 import dev.sluice.traces.Trace;
 import java.io.IOException;
 import java.nio.file.Files;
