@@ -29,6 +29,11 @@
       <groupId>dev.sluice</groupId>
       <artifactId>sluice-traces</artifactId>
     </dependency>
+    <!-- For its table printer. -->
+    <dependency>
+      <groupId>dev.sluice</groupId>
+      <artifactId>sluice-cli</artifactId>
+    </dependency>
     <dependency>
       <groupId>dev.sluice</groupId>
       <artifactId>sluice-weights</artifactId>

@@ -8,7 +8,7 @@ import dev.sluice.benchmarks.harness.Job;
 import dev.sluice.benchmarks.harness.Scores;
 import dev.sluice.benchmarks.harness.Subject;
 import dev.sluice.benchmarks.report.Report;
-import dev.sluice.benchmarks.report.Table;
+import dev.sluice.cli.terminal.Table;
 import dev.sluice.internal.Sizes;
 import java.util.List;
 import org.openjdk.jmh.annotations.AuxCounters;

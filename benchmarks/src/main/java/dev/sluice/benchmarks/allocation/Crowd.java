@@ -6,7 +6,7 @@ import dev.sluice.benchmarks.harness.Harness;
 import dev.sluice.benchmarks.harness.Job;
 import dev.sluice.benchmarks.harness.Subject;
 import dev.sluice.benchmarks.report.Report;
-import dev.sluice.benchmarks.report.Table;
+import dev.sluice.cli.terminal.Table;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.SplittableRandom;

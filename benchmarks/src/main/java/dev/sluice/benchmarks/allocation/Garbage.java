@@ -8,7 +8,7 @@ import dev.sluice.benchmarks.figures.Units;
 import dev.sluice.benchmarks.harness.Harness;
 import dev.sluice.benchmarks.harness.Scores;
 import dev.sluice.benchmarks.report.Report;
-import dev.sluice.benchmarks.report.Table;
+import dev.sluice.cli.terminal.Table;
 import dev.sluice.internal.Sizes;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;

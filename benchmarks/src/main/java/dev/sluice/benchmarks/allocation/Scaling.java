@@ -9,7 +9,7 @@ import dev.sluice.benchmarks.figures.Units;
 import dev.sluice.benchmarks.harness.Harness;
 import dev.sluice.benchmarks.harness.Probe;
 import dev.sluice.benchmarks.report.Report;
-import dev.sluice.benchmarks.report.Table;
+import dev.sluice.cli.terminal.Table;
 import dev.sluice.internal.Sizes;
 import java.util.Collections;
 import java.util.List;

@@ -17,7 +17,7 @@ import dev.sluice.benchmarks.harness.Job;
 import dev.sluice.benchmarks.harness.Scores;
 import dev.sluice.benchmarks.harness.Subject;
 import dev.sluice.benchmarks.report.Report;
-import dev.sluice.benchmarks.report.Table;
+import dev.sluice.cli.terminal.Table;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Arrays;

@@ -10,7 +10,7 @@ import dev.sluice.benchmarks.harness.Harness;
 import dev.sluice.benchmarks.harness.Probe;
 import dev.sluice.benchmarks.machine.Folders;
 import dev.sluice.benchmarks.report.Report;
-import dev.sluice.benchmarks.report.Table;
+import dev.sluice.cli.terminal.Table;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;

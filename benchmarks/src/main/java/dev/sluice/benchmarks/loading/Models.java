@@ -13,7 +13,7 @@ import dev.sluice.benchmarks.harness.Harness;
 import dev.sluice.benchmarks.machine.Folders;
 import dev.sluice.benchmarks.machine.Machine;
 import dev.sluice.benchmarks.report.Report;
-import dev.sluice.benchmarks.report.Table;
+import dev.sluice.cli.terminal.Table;
 import java.io.IOException;
 import java.util.List;
 import java.util.stream.Stream;

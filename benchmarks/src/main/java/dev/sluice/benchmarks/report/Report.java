@@ -1,5 +1,6 @@
 package dev.sluice.benchmarks.report;
 
+import dev.sluice.cli.terminal.Table;
 import java.io.PrintStream;
 
 /** Where a suite's results go: Markdown as they come, and the headline ones to a chart. */

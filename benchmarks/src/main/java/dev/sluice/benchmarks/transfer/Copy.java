@@ -13,7 +13,7 @@ import dev.sluice.benchmarks.harness.Harness;
 import dev.sluice.benchmarks.harness.Job;
 import dev.sluice.benchmarks.harness.Probe;
 import dev.sluice.benchmarks.report.Report;
-import dev.sluice.benchmarks.report.Table;
+import dev.sluice.cli.terminal.Table;
 import dev.sluice.internal.Sizes;
 import java.lang.foreign.MemorySegment;
 import java.util.LinkedHashMap;

@@ -11,7 +11,7 @@ import dev.sluice.benchmarks.harness.Harness;
 import dev.sluice.benchmarks.harness.Probe;
 import dev.sluice.benchmarks.machine.Machine;
 import dev.sluice.benchmarks.report.Report;
-import dev.sluice.benchmarks.report.Table;
+import dev.sluice.cli.terminal.Table;
 import dev.sluice.internal.Sizes;
 import java.util.ArrayList;
 import java.util.List;

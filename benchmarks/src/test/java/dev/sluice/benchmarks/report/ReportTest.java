@@ -7,6 +7,7 @@ import dev.sluice.benchmarks.figures.Figures;
 import dev.sluice.benchmarks.figures.Target;
 import dev.sluice.benchmarks.figures.Units;
 import dev.sluice.benchmarks.harness.Scores;
+import dev.sluice.cli.terminal.Table;
 import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
