@@ -17,6 +17,7 @@
   <modules>
     <module>bom</module>
     <module>memory-api</module>
+    <module>test-support</module>
     <module>backend-host</module>
     <module>backend-disk</module>
     <module>traces</module>
@@ -62,6 +63,16 @@
   <dependencyManagement>
     <dependencies>
       <dependency>
+        <groupId>dev.sluice</groupId>
+        <artifactId>sluice-test-support</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>org.assertj</groupId>
+        <artifactId>assertj-core</artifactId>
+        <version>3.27.7</version>
+      </dependency>
+      <dependency>
         <groupId>org.jspecify</groupId>
         <artifactId>jspecify</artifactId>
         <version>1.0.1</version>
@@ -100,7 +111,6 @@
     <dependency>
       <groupId>org.assertj</groupId>
       <artifactId>assertj-core</artifactId>
-      <version>3.27.7</version>
       <scope>test</scope>
     </dependency>
   </dependencies>

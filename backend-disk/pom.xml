@@ -16,5 +16,10 @@
       <groupId>dev.sluice</groupId>
       <artifactId>sluice-memory-api</artifactId>
     </dependency>
+    <dependency>
+      <groupId>dev.sluice</groupId>
+      <artifactId>sluice-test-support</artifactId>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 </project>

@@ -25,5 +25,10 @@
       <artifactId>sluice-memory-core</artifactId>
       <scope>test</scope>
     </dependency>
+    <dependency>
+      <groupId>dev.sluice</groupId>
+      <artifactId>sluice-test-support</artifactId>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 </project>

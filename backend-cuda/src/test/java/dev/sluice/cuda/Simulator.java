@@ -6,7 +6,8 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
-import dev.sluice.testkit.internal.TestDrivers;
+import dev.sluice.testsupport.Outcome;
+import dev.sluice.testsupport.TestDrivers;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -61,7 +62,7 @@ final class Simulator implements BeforeAllCallback {
     assumeTrue(
         OS.LINUX.isCurrentOs() && System.getProperty("os.arch").equals("amd64"),
         "JCuda and the simulated driver run together only on Linux x86-64");
-    Run build = Run.of(Map.of(), List.of(LAUNCHER, "true"));
+    Outcome build = Outcome.of(Map.of(), List.of(LAUNCHER, "true"));
     if (build.errors().contains("no C compiler")) {
       TestDrivers.missing(build.errors().strip());
     }

@@ -61,6 +61,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import dev.sluice.internal.Libc;
+import dev.sluice.testsupport.Outcome;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
@@ -125,7 +126,7 @@ class SimulatorTest {
     try (Stream<Path> files = Files.list(Simulator.ROOT.resolve("testkit/src/main/c"))) {
       files.map(Path::toString).filter(name -> name.endsWith(".c")).forEach(command::add);
     }
-    assertThat(Run.of(Map.of(), command)).isEqualTo(new Run(0, "", ""));
+    assertThat(Outcome.of(Map.of(), command)).isEqualTo(new Outcome(0, "", ""));
   }
 
   @Test

@@ -6,15 +6,12 @@ import static org.junit.jupiter.api.Assumptions.assumeFalse;
 import dev.sluice.PoolUnavailableException;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
-import java.io.File;
+import dev.sluice.testsupport.ChildJvm;
+import dev.sluice.testsupport.Outcome;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
-import java.util.function.Predicate;
-import java.util.stream.Collectors;
-import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.api.io.TempDir;
@@ -49,7 +46,7 @@ class StartUpTest {
 
   @Test
   void noDriver() throws Exception {
-    String said = probe(Map.of("LD_LIBRARY_PATH", ""), jar -> true, classLog());
+    String said = probe(jvm(Map.of("LD_LIBRARY_PATH", "")).option(classLog()));
     assumeFalse(said.contains("devices of") || said.contains("cuInit"), "a driver is installed");
     assertThat(said).startsWith("cuda is unavailable: no NVIDIA driver").contains("install it");
     assertThat(Files.readString(folder.resolve("classes")))
@@ -61,21 +58,22 @@ class StartUpTest {
   void tooOldADriver() throws Exception {
     Path source = Files.writeString(folder.resolve("old.c"), "int cuInit() { return 0; }");
     String library = folder.resolve("libcuda.so.1").toString();
-    Run build = Run.of(Map.of(), List.of("cc", "-shared", "-o", library, source.toString()));
+    Outcome build =
+        Outcome.of(Map.of(), List.of("cc", "-shared", "-o", library, source.toString()));
     assertThat(build.status()).as(build.errors()).isZero();
-    assertThat(probe(Map.of("LD_LIBRARY_PATH", folder.toString()), jar -> true))
+    assertThat(probe(jvm(Map.of("LD_LIBRARY_PATH", folder.toString()))))
         .contains("too old", "lacks cuCtxEnablePeerAccess", "update it");
   }
 
   @Test
   void noJcuda() throws Exception {
-    assertThat(probe(SIMULATED, jar -> !jar.startsWith("jcuda")))
+    assertThat(probe(jvm(SIMULATED).withoutJars("jcuda.*")))
         .endsWith("JCuda is missing; add the dependency org.jcuda:jcuda");
   }
 
   @Test
   void noNatives() throws Exception {
-    assertThat(probe(SIMULATED, jar -> !jar.startsWith("jcuda-natives")))
+    assertThat(probe(jvm(SIMULATED).withoutJars("jcuda-natives.*")))
         .contains("native library did not load", "org.jcuda:jcuda-natives")
         .hasLineCount(1);
   }
@@ -105,7 +103,7 @@ class StartUpTest {
 
   @Test
   void aBadSettingIsNamed() throws Exception {
-    Run run = simulate(Map.of("SLUICE_SIM_CUDA_MEMORY", "lots"));
+    Outcome run = simulate(Map.of("SLUICE_SIM_CUDA_MEMORY", "lots"));
     assertThat(run.errors()).contains("set SLUICE_SIM_CUDA_MEMORY to a whole number");
     assertThat(run.output()).contains("cuInit failed with CUDA_ERROR_INVALID_VALUE");
   }
@@ -113,40 +111,29 @@ class StartUpTest {
   @Test
   void theLauncherPassesOnArgumentsAndStatus() throws Exception {
     assertThat(
-            Run.of(
+            Outcome.of(
                 Map.of(), List.of(Simulator.LAUNCHER, "sh", "-c", "echo \"$0\"; exit 7", "a  b")))
-        .isEqualTo(new Run(7, "a  b\n", ""));
-    assertThat(Run.of(Map.of(), List.of(Simulator.LAUNCHER)).status()).isEqualTo(2);
+        .isEqualTo(new Outcome(7, "a  b\n", ""));
+    assertThat(Outcome.of(Map.of(), List.of(Simulator.LAUNCHER)).status()).isEqualTo(2);
   }
 
   private String classLog() {
     return "-Xlog:class+load:file=" + folder.resolve("classes");
   }
 
-  private String probe(Map<String, String> environment, Predicate<String> keepJar, String... flags)
-      throws Exception {
-    Run run = Run.of(environment, java(keepJar, flags));
+  private ChildJvm jvm(Map<String, String> environment) {
+    ChildJvm jvm = new ChildJvm(folder);
+    environment.forEach(jvm::variable);
+    return jvm;
+  }
+
+  private static String probe(ChildJvm jvm) throws Exception {
+    Outcome run = jvm.outcomeOf(Probe.class.getName());
     assertThat(run.status()).as(run.errors()).isZero();
     return run.output();
   }
 
-  private Run simulate(Map<String, String> settings) throws Exception {
-    List<String> command = java(jar -> true);
-    command.addFirst(Simulator.LAUNCHER);
-    return Run.of(settings, command);
-  }
-
-  private List<String> java(Predicate<String> keepJar, String... flags) {
-    String classPath =
-        Stream.of(System.getProperty("java.class.path").split(File.pathSeparator, -1))
-            .filter(entry -> keepJar.test(new File(entry).getName()))
-            .collect(Collectors.joining(File.pathSeparator));
-    List<String> command = new ArrayList<>();
-    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
-    command.add("-XX:TieredStopAtLevel=1");
-    command.addAll(List.of("--enable-native-access=ALL-UNNAMED", "-Djava.io.tmpdir=" + folder));
-    command.addAll(List.of(flags));
-    command.addAll(List.of("-cp", classPath, Probe.class.getName()));
-    return command;
+  private Outcome simulate(Map<String, String> settings) throws Exception {
+    return jvm(settings).launchedBy(Simulator.LAUNCHER).outcomeOf(Probe.class.getName());
   }
 }

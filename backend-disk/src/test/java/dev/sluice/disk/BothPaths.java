@@ -4,6 +4,7 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import dev.sluice.internal.Platform;
 import dev.sluice.spi.FileDriver;
+import dev.sluice.testsupport.ChildJvm;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -41,25 +42,14 @@ abstract class BothPaths {
   /** Starts a {@link Child} scenario after a shell command, in which $DIR is the folder. */
   Process start(List<String> launcher, String setUp, String scenario, String... jvmFlags)
       throws IOException {
-    List<String> command = new ArrayList<>(launcher);
-    command.addAll(List.of("sh", "-c", setUp + " && exec \"$@\"", "sh"));
-    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
-    command.add("-XX:TieredStopAtLevel=1");
-    command.addAll(List.of(jvmFlags));
-    command.addAll(
-        List.of(
-            "--enable-native-access=ALL-UNNAMED",
-            "-XX:-UsePerfData",
-            "-XX:TieredStopAtLevel=1",
-            "-Dsluice.portable=" + portable,
-            "-Dsluice.disk.dir=" + folder,
-            "-cp",
-            System.getProperty("java.class.path"),
-            Child.class.getName(),
-            scenario));
-    ProcessBuilder builder = new ProcessBuilder(command).redirectErrorStream(true);
-    builder.environment().put("DIR", folder.toString());
-    return builder.start();
+    return new ChildJvm()
+        .launchedBy(launcher.toArray(String[]::new))
+        .launchedBy("sh", "-c", setUp + " && exec \"$@\"", "sh")
+        .variable("DIR", folder.toString())
+        .option(jvmFlags)
+        .option("-XX:-UsePerfData", "-Dsluice.portable=" + portable, "-Dsluice.disk.dir=" + folder)
+        .mergingErrors()
+        .start(Child.class, scenario);
   }
 
   static String outputOf(Process process) throws IOException, InterruptedException {

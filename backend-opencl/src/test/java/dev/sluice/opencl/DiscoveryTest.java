@@ -5,6 +5,7 @@ import static org.assertj.core.api.InstanceOfAssertFactories.STRING;
 
 import dev.sluice.PoolUnavailableException;
 import dev.sluice.spi.Backend;
+import dev.sluice.testsupport.ChildJvm;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -23,7 +24,8 @@ import org.junit.jupiter.params.provider.ValueSource;
 @EnabledOnOs(value = OS.LINUX, disabledReason = "chooses drivers through the loader of Linux")
 class DiscoveryTest {
   @TempDir Path folder;
-  private Jvm jvm;
+  private Vendors vendors;
+  private ChildJvm jvm;
 
   static final class Open {
     static void main() {
@@ -55,7 +57,8 @@ class DiscoveryTest {
 
   @BeforeEach
   void prepare() throws IOException {
-    jvm = new Jvm(folder).flag("-XX:TieredStopAtLevel=1");
+    vendors = new Vendors(folder);
+    jvm = vendors.jvm();
   }
 
   @Test
@@ -63,7 +66,7 @@ class DiscoveryTest {
     Files.createFile(folder.resolve("libOpenCL.so.1"));
     Files.createFile(folder.resolve("libOpenCL.so"));
     Path loaded = folder.resolve("classes");
-    jvm.variable("LD_LIBRARY_PATH", folder.toString()).flag("-Xlog:class+load:file=" + loaded);
+    jvm.variable("LD_LIBRARY_PATH", folder.toString()).option("-Xlog:class+load:file=" + loaded);
 
     assertUnavailable("libOpenCL.so.1", "ocl-icd-libopencl1");
     assertThat(Files.readString(loaded)).contains("IcdLoader").doesNotContain("org.jocl");
@@ -73,58 +76,65 @@ class DiscoveryTest {
   @ValueSource(booleans = {false, true})
   void noPlatform(boolean joclThrows) throws Exception {
     Pocl.drivers();
-    jvm.flag("-DjoclThrows=" + joclThrows);
+    jvm.option("-DjoclThrows=" + joclThrows);
     assertUnavailable("found no platform", "pocl-opencl-icd");
   }
 
   @Test
   void noDevice() throws Exception {
-    jvm.withPocl().variable("POCL_DEVICES", "none");
+    vendors.withPocl();
+    jvm.variable("POCL_DEVICES", "none");
     assertUnavailable("Portable Computing Language", "CL_DEVICE_NOT_FOUND", "install");
   }
 
   @Test
   void noNativeLibrary() throws Exception {
-    jvm.withPocl().flag("-DunpackTo=" + Files.createFile(folder.resolve("not-a-folder")));
+    vendors.withPocl();
+    jvm.option("-DunpackTo=" + Files.createFile(folder.resolve("not-a-folder")));
     assertUnavailable("UnsatisfiedLinkError", "native library", "java.io.tmpdir");
   }
 
   @Test
   void noJocl() throws Exception {
-    jvm.withPocl().withoutJar("jocl-");
+    vendors.withPocl();
+    jvm.withoutJars("jocl-.*");
     assertUnavailable("NoClassDefFoundError", "org.jocl:jocl");
   }
 
   @Test
   void aSettingThatIsNoSwitch() throws Exception {
-    jvm.withPocl()
-        .flag("-Dsluice.opencl.discrete=maybe")
-        .flag("-Djava.util.logging.config.file=/dev/null");
+    vendors.withPocl();
+    jvm.option("-Dsluice.opencl.discrete=maybe")
+        .option("-Djava.util.logging.config.file=/dev/null");
     assertUnavailable("sluice.opencl.discrete", "true or false");
   }
 
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void aPlatformThatFailsHidesNoOther(boolean joclThrows) throws Exception {
-    jvm.withPocl().withOclgrind().variable("POCL_DEVICES", "none");
-    jvm.flag("-DjoclThrows=" + joclThrows);
+    vendors.withPocl().withOclgrind();
+    jvm.variable("POCL_DEVICES", "none");
+    jvm.option("-DjoclThrows=" + joclThrows);
     assertThat(jvm.run(Open.class)).containsExactly("CPU Oclgrind Simulator");
   }
 
   @Test
   void listsTheDevicesOfAllPlatforms() throws Exception {
-    jvm.withPocl().withOclgrind().variable("POCL_DEVICES", "pthread pthread");
+    vendors.withPocl().withOclgrind();
+    jvm.variable("POCL_DEVICES", "pthread pthread");
     assertThat(jvm.run(Open.class)).hasSize(3).containsOnlyOnce("CPU Oclgrind Simulator");
   }
 
   @Test
   void theJvmKeepsItsSignalHandlers() throws Exception {
-    assertThat(jvm.withPocl().run(DivideByZero.class)).containsExactly("thrown");
+    vendors.withPocl();
+    assertThat(jvm.run(DivideByZero.class)).containsExactly("thrown");
   }
 
   @Test
   void readsTheDriversAnswersUnderJniChecks() throws Exception {
-    jvm.withOclgrind().flag("-Xcheck:jni");
+    vendors.withOclgrind();
+    jvm.option("-Xcheck:jni");
     assertThat(jvm.run(Open.class)).contains("CPU Oclgrind Simulator");
   }
 

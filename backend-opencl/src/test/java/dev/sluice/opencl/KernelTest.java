@@ -6,7 +6,7 @@ import dev.sluice.Buffer;
 import dev.sluice.Device;
 import dev.sluice.Lease;
 import dev.sluice.Pool;
-import dev.sluice.testkit.internal.TestDrivers;
+import dev.sluice.testsupport.TestDrivers;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;

@@ -8,6 +8,7 @@ import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
 import dev.sluice.testkit.Conformance;
 import dev.sluice.testkit.QueueConformance;
+import dev.sluice.testsupport.ChildJvm;
 import java.nio.file.Path;
 import java.util.List;
 import org.junit.jupiter.api.Tag;
@@ -43,7 +44,7 @@ class OclgrindTest {
 
   @Test
   void hasNoComplaint(@TempDir Path folder) throws Exception {
-    Jvm jvm = new Jvm(folder).withOclgrind();
+    ChildJvm jvm = new Vendors(folder).withOclgrind().jvm();
     jvm.variable("OCLGRIND_CHECK_API", "1").variable("OCLGRIND_GLOBAL_MEM_SIZE", "" + (1 << 30));
     assertThat(jvm.run(Suite.class)).containsExactly("passed on Oclgrind Simulator");
   }

@@ -10,7 +10,7 @@ import dev.sluice.Route;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
 import dev.sluice.testkit.ConformanceTests;
-import dev.sluice.testkit.internal.TestDrivers;
+import dev.sluice.testsupport.TestDrivers;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeEach;

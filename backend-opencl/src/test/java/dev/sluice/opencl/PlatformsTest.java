@@ -14,6 +14,7 @@ import dev.sluice.WorkQueue;
 import dev.sluice.opencl.Interposer.Call;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
+import dev.sluice.testsupport.ChildJvm;
 import java.nio.file.Path;
 import java.util.List;
 import org.jocl.CL;
@@ -76,13 +77,14 @@ class PlatformsTest {
 
   @Test
   void workSideBySideAndOneFailsAlone(@TempDir Path folder) throws Exception {
-    Jvm jvm =
-        new Jvm(folder)
+    ChildJvm jvm =
+        new Vendors(folder)
             .withPocl()
             .withOclgrind()
             .withMissingDriver()
+            .jvm()
             .variable("POCL_DEVICES", "pthread pthread");
-    assertThat(jvm.flag("-Dsluice.opencl.discrete=true").run(BothAtOnce.class))
+    assertThat(jvm.option("-Dsluice.opencl.discrete=true").run(BothAtOnce.class))
         .containsExactly("passed");
   }
 }

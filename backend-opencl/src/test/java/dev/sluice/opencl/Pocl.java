@@ -6,7 +6,7 @@ import dev.sluice.PoolUnavailableException;
 import dev.sluice.internal.Settings;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
-import dev.sluice.testkit.internal.TestDrivers;
+import dev.sluice.testsupport.TestDrivers;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.jocl.CL;

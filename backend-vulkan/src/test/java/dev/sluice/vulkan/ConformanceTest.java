@@ -2,7 +2,7 @@ package dev.sluice.vulkan;
 
 import dev.sluice.Pool;
 import dev.sluice.testkit.ConformanceTests;
-import dev.sluice.testkit.internal.TestDrivers;
+import dev.sluice.testsupport.TestDrivers;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.DynamicTest;

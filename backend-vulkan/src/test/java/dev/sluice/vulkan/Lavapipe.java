@@ -8,7 +8,7 @@ import dev.sluice.Pool;
 import dev.sluice.PoolUnavailableException;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
-import dev.sluice.testkit.internal.TestDrivers;
+import dev.sluice.testsupport.TestDrivers;
 import java.io.File;
 import java.io.IOException;
 import java.lang.foreign.Arena;

@@ -15,19 +15,14 @@ import dev.sluice.Pool;
 import dev.sluice.PoolUnavailableException;
 import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.QueueDriver;
+import dev.sluice.testsupport.ChildJvm;
 import java.io.File;
-import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
-import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.LongSupplier;
-import java.util.function.Predicate;
 import java.util.stream.IntStream;
-import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
@@ -43,8 +38,7 @@ import org.lwjgl.vulkan.VkExtensionProperties;
 class StartupTest {
   @TempDir Path folder;
 
-  private final Map<String, String> environment = new HashMap<>();
-  private Predicate<String> onClassPath = _ -> true;
+  private final ChildJvm jvm = new ChildJvm().mergingErrors();
   private Class<?> program = Program.class;
 
   static final class Program {
@@ -122,8 +116,8 @@ class StartupTest {
             .mapToObj(i -> folder.resolve(i + ".json").toString())
             .collect(joining(File.pathSeparator));
     Lavapipe.writeManifests(manifests);
-    environment.put("VK_DRIVER_FILES", manifests);
-    environment.put("VK_ICD_FILENAMES", manifests);
+    jvm.variable("VK_DRIVER_FILES", manifests);
+    jvm.variable("VK_ICD_FILENAMES", manifests);
     program = ManyExtensions.class;
     assertThat(run()).isEqualTo("4 long lists, 4 devices found host import");
   }
@@ -152,26 +146,26 @@ class StartupTest {
 
   @Test
   void withoutADriver() throws Exception {
-    environment.put("VK_DRIVER_FILES", folder.toString());
-    environment.put("VK_ICD_FILENAMES", folder.toString());
+    jvm.variable("VK_DRIVER_FILES", folder.toString());
+    jvm.variable("VK_ICD_FILENAMES", folder.toString());
     assertThat(run()).contains("no working driver", "mesa-vulkan-drivers");
   }
 
   @Test
   void withoutNatives() throws Exception {
-    onClassPath = entry -> !entry.contains("-natives-");
+    jvm.withoutJars(".*-natives-.*");
     assertThat(run()).contains("liblwjgl.so is missing", "natives-linux");
   }
 
   @Test
   void withoutLwjgl() throws Exception {
-    onClassPath = entry -> !entry.contains("lwjgl-vulkan");
+    jvm.withoutJars(".*lwjgl-vulkan.*");
     assertThat(run()).contains("LWJGL failed to load", "org.lwjgl:lwjgl-vulkan");
   }
 
   @Test
   void withoutTheValidationLayer() throws Exception {
-    environment.put("VK_LAYER_PATH", folder.toString());
+    jvm.variable("VK_LAYER_PATH", folder.toString());
     assertThat(run("-Dsluice.vulkan.validate=true"))
         .contains("VK_LAYER_KHRONOS_validation is missing", "vulkan-validationlayers");
   }
@@ -183,31 +177,16 @@ class StartupTest {
 
   @Test
   void withABadSetting() throws Exception {
-    environment.put("SLUICE_VULKAN_DISCRETE", "maybe");
+    jvm.variable("SLUICE_VULKAN_DISCRETE", "maybe");
     assertThat(run("-Djava.util.logging.config.file=/dev/null"))
         .contains("vulkan is unavailable", "sluice.vulkan.discrete is 'maybe'");
   }
 
   private String run(String... flags) throws Exception {
-    List<String> command = new ArrayList<>();
-    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
-    command.add("-XX:TieredStopAtLevel=1");
-    command.add("--enable-native-access=ALL-UNNAMED");
-    command.addAll(List.of(flags));
-    command.add("-cp");
-    command.add(
-        Stream.of(System.getProperty("java.class.path").split(File.pathSeparator))
-            .filter(onClassPath)
-            .collect(joining(File.pathSeparator)));
-    command.add(program.getName());
-    ProcessBuilder builder = new ProcessBuilder(command).redirectErrorStream(true);
-    builder.environment().keySet().removeAll(List.of("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"));
-    builder.environment().putAll(environment);
-    Process process = builder.start();
-    String output = new String(process.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
-    assertThat(process.waitFor()).as(output).isZero();
+    List<String> output = jvm.option(flags).run(program);
     // Some builds of lavapipe announce themselves.
-    List<String> lines = output.lines().filter(line -> !line.contains("not a conformant")).toList();
+    List<String> lines =
+        output.stream().filter(line -> !line.contains("not a conformant")).toList();
     assertThat(lines).hasSize(1);
     return lines.getFirst();
   }

@@ -3,12 +3,11 @@ package dev.sluice.cli;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.sluice.testsupport.ChildJvm;
+import dev.sluice.testsupport.Outcome;
 import java.io.IOException;
 import java.io.RandomAccessFile;
-import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.StringJoiner;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -18,18 +17,12 @@ class FreshJvmTest {
   @TempDir Path folder;
 
   private Run run(String jvmOption, String... args) throws IOException, InterruptedException {
-    List<String> command = new ArrayList<>();
-    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
-    command.add("-XX:TieredStopAtLevel=1");
-    command.addAll(List.of("--enable-native-access=ALL-UNNAMED", jvmOption));
-    command.addAll(List.of("-cp", System.getProperty("java.class.path"), Main.class.getName()));
-    command.addAll(List.of(args));
-    Path err = folder.resolve("err");
-    ProcessBuilder builder = new ProcessBuilder(command).redirectError(err.toFile());
-    builder.environment().put("LC_ALL", "C");
-    Process process = builder.start();
-    String out = new String(process.getInputStream().readAllBytes(), UTF_8);
-    return new Run(process.waitFor(), out, Files.readString(err));
+    Outcome outcome =
+        new ChildJvm()
+            .option(jvmOption)
+            .variable("LC_ALL", "C")
+            .outcomeOf(Main.class.getName(), args);
+    return new Run(outcome.status(), outcome.output(), outcome.errors());
   }
 
   @Test

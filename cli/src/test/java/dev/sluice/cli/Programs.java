@@ -1,6 +1,6 @@
 package dev.sluice.cli;
 
-import dev.sluice.testkit.internal.TestDrivers;
+import dev.sluice.testsupport.TestDrivers;
 import java.io.File;
 import java.nio.file.Files;
 import java.nio.file.Path;

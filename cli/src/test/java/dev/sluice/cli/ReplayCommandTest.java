@@ -1,17 +1,16 @@
 package dev.sluice.cli;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Device;
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
 import dev.sluice.internal.Sizes;
+import dev.sluice.testsupport.ChildJvm;
 import dev.sluice.traces.Trace;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import org.junit.jupiter.api.Test;
@@ -30,22 +29,7 @@ class ReplayCommandTest {
 
   /** Peaks count from the start of the process. */
   private static String inFreshJvm(String... args) throws IOException, InterruptedException {
-    return java(List.of(Main.class.getName()), args);
-  }
-
-  private static String java(List<String> main, String... args)
-      throws IOException, InterruptedException {
-    List<String> command = new ArrayList<>();
-    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
-    command.add("-XX:TieredStopAtLevel=1");
-    command.add("--enable-native-access=ALL-UNNAMED");
-    command.addAll(List.of("-cp", System.getProperty("java.class.path")));
-    command.addAll(main);
-    command.addAll(List.of(args));
-    Process process = new ProcessBuilder(command).redirectErrorStream(true).start();
-    String out = new String(process.getInputStream().readAllBytes(), UTF_8);
-    assertThat(process.waitFor()).as(out).isZero();
-    return out;
+    return String.join("\n", new ChildJvm().mergingErrors().run(Main.class, args));
   }
 
   private static double field(String json, String name) {
@@ -124,7 +108,8 @@ class ReplayCommandTest {
   @Test
   void aRecordedProgramReplaysWithItsPeakAndItsRefusal() throws Exception {
     Path file = folder.resolve("run.rec");
-    String peak = java(List.of("-Dsluice.record=" + file, RecordedProgram.class.getName()));
+    String peak =
+        new ChildJvm().option("-Dsluice.record=" + file).run(RecordedProgram.class).getFirst();
     assertThat(Trace.read(file).peakLiveBytes())
         .isEqualTo(Long.parseLong(peak))
         .isEqualTo(5_100_000);

@@ -8,7 +8,7 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import dev.sluice.Device;
 import dev.sluice.Pool;
-import dev.sluice.testkit.internal.TestDrivers;
+import dev.sluice.testsupport.TestDrivers;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Device;
 import dev.sluice.Pool;
-import dev.sluice.testkit.internal.TestDrivers;
+import dev.sluice.testsupport.TestDrivers;
 import org.junit.jupiter.api.Test;
 
 /** The loads check their own bytes and books, and throw. */

@@ -1,5 +1,6 @@
 package dev.sluice.tests;
 
+import static dev.sluice.tests.DeviceProgram.runOnEachPool;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -12,7 +13,8 @@ import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.Sluice;
 import dev.sluice.WorkQueue;
-import dev.sluice.testkit.internal.TestDrivers;
+import dev.sluice.testsupport.ChildJvm;
+import dev.sluice.testsupport.TestDrivers;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.nio.file.Path;
@@ -42,7 +44,7 @@ class DebugModeTest {
   @Test
   @Tag("discrete")
   void aCorrectProgramGetsNoReportOnAnyPool() throws Exception {
-    new ChildJvm(folder).option("-Dsluice.debug=true").runOnEachPool(Correct.class);
+    runOnEachPool(new ChildJvm(folder).option("-Dsluice.debug=true"), Correct.class);
   }
 
   @Test
@@ -126,7 +128,7 @@ class DebugModeTest {
     }
   }
 
-  static final class Correct implements ChildJvm.DeviceProgram {
+  static final class Correct implements DeviceProgram {
     @Override
     public void run(Device device) {
       try (Scope scope = Scope.open("correct")) {

@@ -3,8 +3,9 @@ package dev.sluice.tests;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Pool;
-import dev.sluice.testkit.internal.TestDrivers;
-import java.io.File;
+import dev.sluice.testsupport.ChildJvm;
+import dev.sluice.testsupport.Outcome;
+import dev.sluice.testsupport.TestDrivers;
 import java.io.IOException;
 import java.io.PrintWriter;
 import java.io.StringWriter;
@@ -96,24 +97,14 @@ class DocsTest {
     if (blocks.contains("Pool.OPENCL.device")) {
       TestDrivers.require(Pool.OPENCL);
     }
-    Path output = folder.resolve("output");
-    Process java =
-        new ProcessBuilder(
-                Path.of(System.getProperty("java.home"), "bin", "java").toString(),
-                "-ea",
-                "-XX:TieredStopAtLevel=1",
-                "-XX:+UseSerialGC",
-                "--enable-native-access=ALL-UNNAMED",
-                "-Dsluice.leaks.watch=all",
-                "-cp",
-                folder + File.pathSeparator + CLASS_PATH,
-                name)
-            .directory(ROOT.toFile())
-            .redirectErrorStream(true)
-            .redirectOutput(output.toFile())
-            .start();
-    int status = java.waitFor();
-    assertThat(status).as("%s: %s", name, Files.readString(output)).isZero();
+    Outcome java =
+        new ChildJvm()
+            .in(ROOT)
+            .withClasses(folder)
+            .mergingErrors()
+            .option("-ea", "-XX:+UseSerialGC", "-Dsluice.leaks.watch=all")
+            .outcomeOf(name);
+    assertThat(java.status()).as("%s: %s", name, java.output()).isZero();
   }
 
   @Test

@@ -8,7 +8,7 @@ import static org.lwjgl.vulkan.VK10.vkDestroyBuffer;
 
 import dev.sluice.Device;
 import dev.sluice.Pool;
-import dev.sluice.testkit.internal.TestDrivers;
+import dev.sluice.testsupport.TestDrivers;
 import jcuda.driver.CUdeviceptr;
 import jcuda.driver.JCudaDriver;
 import org.junit.jupiter.api.Test;

@@ -26,6 +26,7 @@ import dev.sluice.Transfer;
 import dev.sluice.WorkQueue;
 import dev.sluice.testkit.FakeGpu;
 import dev.sluice.testkit.FakeGpu.Option;
+import dev.sluice.testsupport.ChildJvm;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.time.Duration;

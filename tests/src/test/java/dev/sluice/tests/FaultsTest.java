@@ -6,8 +6,9 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import dev.sluice.Device;
 import dev.sluice.Pool;
-import dev.sluice.testkit.internal.TestDrivers;
 import dev.sluice.tests.FakeRig.Fault;
+import dev.sluice.testsupport.ChildJvm;
+import dev.sluice.testsupport.TestDrivers;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.EnumSet;

@@ -15,6 +15,7 @@ import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.testkit.FakeGpu;
+import dev.sluice.testsupport.ChildJvm;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;

@@ -11,6 +11,7 @@ import dev.sluice.Pool;
 import dev.sluice.PoolUnavailableException;
 import dev.sluice.Sluice;
 import dev.sluice.Transfer;
+import dev.sluice.testsupport.ChildJvm;
 import java.io.File;
 import java.lang.management.ManagementFactory;
 import java.lang.ref.WeakReference;

@@ -8,6 +8,7 @@ import dev.sluice.Buffer;
 import dev.sluice.Lease;
 import dev.sluice.Pool;
 import dev.sluice.testkit.LeakCheck;
+import dev.sluice.testsupport.ChildJvm;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;

@@ -2,6 +2,7 @@ package dev.sluice.tests;
 
 import static dev.sluice.internal.Sizes.KIB;
 import static dev.sluice.internal.Sizes.MIB;
+import static dev.sluice.tests.DeviceProgram.runOnEachPool;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -10,6 +11,7 @@ import dev.sluice.Device;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Scope;
 import dev.sluice.Sluice;
+import dev.sluice.testsupport.ChildJvm;
 import java.nio.file.Path;
 import java.util.logging.LogManager;
 import org.junit.jupiter.api.Tag;
@@ -25,21 +27,20 @@ class LeakTest {
   @Test
   @Tag("discrete")
   void tenThousandForgottenBuffersFitInASmallLimit() throws Exception {
-    new ChildJvm(folder).runOnEachPool(ForgetAll.class);
+    runOnEachPool(new ChildJvm(folder), ForgetAll.class);
   }
 
   @Test
   void withoutExplicitCollectionsTheRefusalNamesTheCause() throws Exception {
     // A young generation this large is not collected by chance.
-    new ChildJvm(folder)
-        .option("-XX:+DisableExplicitGC")
-        .option("-Xmn256m")
-        .runOnEachPool(ForgetAllInVain.class);
+    runOnEachPool(
+        new ChildJvm(folder).option("-XX:+DisableExplicitGC").option("-Xmn256m"),
+        ForgetAllInVain.class);
   }
 
   @Test
   void theReportGivesTheDeviceTheSizeAndTheSite() throws Exception {
-    new ChildJvm(folder).option("-Dsluice.leaks.track=all").runOnEachPool(ForgetOne.class);
+    runOnEachPool(new ChildJvm(folder).option("-Dsluice.leaks.track=all"), ForgetOne.class);
   }
 
   private static void forgetAll(Device device) {
@@ -50,7 +51,7 @@ class LeakTest {
     }
   }
 
-  static final class ForgetAll implements ChildJvm.DeviceProgram {
+  static final class ForgetAll implements DeviceProgram {
     @Override
     public void run(Device device) {
       try (Buffer kept = Stamps.write(device.allocate(MIB), 1)) {
@@ -64,7 +65,7 @@ class LeakTest {
     }
   }
 
-  static final class ForgetAllInVain implements ChildJvm.DeviceProgram {
+  static final class ForgetAllInVain implements DeviceProgram {
     @Override
     public void run(Device device) {
       assertThatThrownBy(() -> forgetAll(device))
@@ -73,7 +74,7 @@ class LeakTest {
     }
   }
 
-  static final class ForgetOne implements ChildJvm.DeviceProgram {
+  static final class ForgetOne implements DeviceProgram {
     @Override
     public void run(Device device) {
       LogManager.getLogManager().reset();

@@ -5,7 +5,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.sluice.Buffer;
 import dev.sluice.Pool;
 import dev.sluice.PoolUnavailableException;
-import dev.sluice.testkit.internal.TestDrivers;
+import dev.sluice.testsupport.ChildJvm;
+import dev.sluice.testsupport.TestDrivers;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
@@ -58,7 +59,7 @@ class MissingPartsTest {
   @EnabledOnOs(value = OS.LINUX, disabledReason = "hides libraries through LD_LIBRARY_PATH")
   @CsvSource({"CUDA, libcuda.so", "OPENCL, libOpenCL.so", "VULKAN, libvulkan.so"})
   void noSystemLibrary(Pool pool, String library) throws Exception {
-    jvm.withoutLibraries(library, library + ".1");
+    jvm.withoutLibraries(folder.resolve("lib"), library, library + ".1");
 
     assertThat(reasonOfOnly(pool)).contains(library + ".1").containsIgnoringCase("install");
   }

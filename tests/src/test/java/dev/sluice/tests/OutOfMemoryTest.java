@@ -12,7 +12,7 @@ import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.Subscription;
-import dev.sluice.testkit.internal.TestDrivers;
+import dev.sluice.testsupport.TestDrivers;
 import dev.sluice.traces.Trace;
 import java.io.IOException;
 import java.nio.file.Path;

@@ -3,7 +3,8 @@ package dev.sluice.tests;
 import static dev.sluice.internal.Sizes.GIB;
 import static dev.sluice.internal.Sizes.KIB;
 import static dev.sluice.internal.Sizes.MIB;
-import static dev.sluice.tests.ChildJvm.FULL_SIZE;
+import static dev.sluice.tests.DeviceProgram.runOnEachPool;
+import static dev.sluice.testsupport.ChildJvm.FULL_SIZE;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
@@ -14,6 +15,7 @@ import dev.sluice.Lease;
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
 import dev.sluice.Scope;
+import dev.sluice.testsupport.ChildJvm;
 import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.nio.file.Files;
@@ -43,13 +45,13 @@ class ProcessMemoryTest {
   @Test
   void aBurstIsGoneAfterTrim() throws Exception {
     assumeTrue(Pool.HOST.device(0).freeBytes() > Burst.BYTES + GIB, "too little free memory");
-    steadyJvm().runOnEachPool(Burst.class);
+    runOnEachPool(steadyJvm(), Burst.class);
   }
 
   @Test
   @Tag("discrete")
   void readingOneTensorOverAndOverLevelsOff() throws Exception {
-    show(steadyJvm().runOnEachPool(ReadOverAndOver.class));
+    show(runOnEachPool(steadyJvm(), ReadOverAndOver.class));
   }
 
   @Test
@@ -98,7 +100,7 @@ class ProcessMemoryTest {
     return Long.parseLong(line.replaceAll("[^0-9]", "")) * KIB;
   }
 
-  static final class Burst implements ChildJvm.DeviceProgram {
+  static final class Burst implements DeviceProgram {
     static final long BYTES = FULL_SIZE ? 2 * GIB : GIB / 2;
 
     @Override
@@ -122,7 +124,7 @@ class ProcessMemoryTest {
     }
   }
 
-  static final class ReadOverAndOver implements ChildJvm.DeviceProgram {
+  static final class ReadOverAndOver implements DeviceProgram {
     @Override
     public void run(Device device) throws IOException {
       // A read through a driver's queue takes a hundred times as long.
@@ -246,11 +248,11 @@ class ProcessMemoryTest {
 
   @Test
   void aCacheGrowsInPlaceAndOnlyWhatIsCommittedIsResident() throws Exception {
-    steadyJvm().runOnEachPool(GrowCache.class);
+    runOnEachPool(steadyJvm(), GrowCache.class);
   }
 
   /** Reserves 16 GiB, and grows to 1 GiB by the ends of 64 layers. */
-  static final class GrowCache implements ChildJvm.DeviceProgram {
+  static final class GrowCache implements DeviceProgram {
     private static final int LAYERS = 64;
     private static final long LAYER_BYTES = 256 * MIB;
 

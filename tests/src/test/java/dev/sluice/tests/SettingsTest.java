@@ -10,6 +10,7 @@ import dev.sluice.PoolUnavailableException;
 import dev.sluice.Scope;
 import dev.sluice.Sluice;
 import dev.sluice.testkit.FakeGpu;
+import dev.sluice.testsupport.ChildJvm;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;

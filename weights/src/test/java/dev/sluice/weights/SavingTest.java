@@ -9,6 +9,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import dev.sluice.Buffer;
+import dev.sluice.testsupport.ChildJvm;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InterruptedIOException;
@@ -76,22 +77,11 @@ class SavingTest extends ModelTestBase {
   }
 
   private Process start(Class<?> main, String shellPrefix, boolean isSharded) throws IOException {
-    return new ProcessBuilder(
-            "sh",
-            "-c",
-            shellPrefix + "exec \"$@\"",
-            "sh",
-            Path.of(System.getProperty("java.home"), "bin", "java").toString(),
-            "--enable-native-access=ALL-UNNAMED",
-            "-XX:TieredStopAtLevel=1",
-            "-Dproject.root=" + ROOT,
-            "-cp",
-            System.getProperty("java.class.path"),
-            main.getName(),
-            folder.toString(),
-            Boolean.toString(isSharded))
-        .redirectErrorStream(true)
-        .start();
+    return new ChildJvm()
+        .launchedBy("sh", "-c", shellPrefix + "exec \"$@\"", "sh")
+        .option("-Dproject.root=" + ROOT)
+        .mergingErrors()
+        .start(main, folder.toString(), Boolean.toString(isSharded));
   }
 
   private int versionOfWholeModel() throws IOException {

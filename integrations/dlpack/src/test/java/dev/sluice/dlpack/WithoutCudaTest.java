@@ -1,32 +1,19 @@
 package dev.sluice.dlpack;
 
-import static java.util.stream.Collectors.joining;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Buffer;
 import dev.sluice.Pool;
-import java.io.File;
+import dev.sluice.testsupport.ChildJvm;
 import java.lang.foreign.MemorySegment;
-import java.nio.file.Path;
 import java.util.Arrays;
 import org.junit.jupiter.api.Test;
 
 class WithoutCudaTest {
   @Test
   void hostBuffersNeedNoJCuda() throws Exception {
-    String classPath =
-        Arrays.stream(System.getProperty("java.class.path").split(File.pathSeparator))
-            .filter(entry -> !entry.contains("jcuda") && !entry.contains("backend-cuda"))
-            .collect(joining(File.pathSeparator));
-    Library.Run run =
-        Library.Run.of(
-            Path.of(System.getProperty("java.home"), "bin", "java"),
-            "--enable-native-access=ALL-UNNAMED",
-            "-cp",
-            classPath,
-            RoundTrip.class.getName());
-    run.check();
-    assertThat(run.output().lines()).containsExactly("[4.0, 5.0, 6.0]", "live 0, JCuda null");
+    ChildJvm jvm = new ChildJvm().withoutJars("jcuda.*").withoutModule("backend-cuda");
+    assertThat(jvm.run(RoundTrip.class)).containsExactly("[4.0, 5.0, 6.0]", "live 0, JCuda null");
   }
 
   static final class RoundTrip {

@@ -1,4 +1,4 @@
-package dev.sluice.testkit.internal;
+package dev.sluice.testsupport;
 
 import dev.sluice.Pool;
 import org.junit.jupiter.api.Assumptions;

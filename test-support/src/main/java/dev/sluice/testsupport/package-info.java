@@ -1,0 +1,3 @@
+/** What the project's own tests share: child JVMs, and guards for missing drivers. */
+@org.jspecify.annotations.NullMarked
+package dev.sluice.testsupport;
