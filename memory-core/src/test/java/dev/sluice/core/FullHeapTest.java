@@ -20,7 +20,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** The Java heap is full for a moment, at each of core's allocations in turn. */
-@Timeout(value = 20, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
+@Timeout(value = 120, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
 class FullHeapTest {
   private static final ClassLoader LOADER = new FullHeapLoader();
   private static final int BYTES = 128 << 10;

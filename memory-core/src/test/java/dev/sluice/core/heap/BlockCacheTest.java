@@ -42,11 +42,13 @@ class BlockCacheTest {
   void onlyTheLargeBlockThatWasTakenLastIsKeptAndOnlyUntilAnotherSize() {
     Block first = allocate(MIB);
     Block last = allocate(MIB);
-    close(first);
     close(last);
-    assertThat(heap.usedBytes()).isEqualTo(MIB);
     assertThat(cache.take(MIB, MIB)).isSameAs(last);
+    close(first);
+    assertThat(counts().cachedBytes()).isZero();
     close(last);
+    close(allocate(MIB));
+    assertThat(heap.usedBytes()).isEqualTo(MIB);
 
     assertThat(cache.take(2 * MIB, 2 * MIB)).isNull();
     assertThat(heap.usedBytes()).isZero();
