@@ -2,7 +2,7 @@
 @org.jspecify.annotations.NullMarked
 @SuppressWarnings("module") // The command is built after this module.
 module dev.sluice.traces {
-  requires dev.sluice;
+  requires transitive dev.sluice;
   requires org.apache.commons.csv;
   requires org.apache.commons.io;
   requires org.eclipse.collections.api;

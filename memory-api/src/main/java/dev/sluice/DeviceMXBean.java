@@ -1,6 +1,7 @@
 package dev.sluice;
 
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A device's {@link PoolStats} in JMX, as {@code dev.sluice:type=Device,name="cuda:0"}. A device
@@ -57,6 +58,11 @@ public interface DeviceMXBean {
 
   /** Returns {@link Device#holders}. */
   List<Holder> getHolders();
+
+  /** Returns {@link Sluice#processMemory} on the host pool, and otherwise null. */
+  default @Nullable ProcessMemory getProcessMemory() {
+    return null;
+  }
 
   /** Calls {@link Device#resetPeaks}. */
   void resetPeaks();

@@ -3,6 +3,7 @@ package dev.sluice;
 import dev.sluice.internal.Engine;
 import dev.sluice.internal.Settings;
 import java.util.List;
+import java.util.Optional;
 
 /** What concerns all pools at once. Thread-safe. */
 public final class Sluice {
@@ -45,7 +46,18 @@ public final class Sluice {
     return Engine.get().devicesInUse();
   }
 
-  /** Returns tables for people to read: each device's counts, holders, size classes and routes. */
+  /**
+   * Measures the process's resident memory, and the host pool's share of it. It reads the kernel's
+   * files, so do not call it in a loop. Empty except on Linux.
+   */
+  public static Optional<ProcessMemory> processMemory() {
+    return Engine.get().processMemory();
+  }
+
+  /**
+   * Returns tables for people to read: each device's counts, holders, size classes and routes, and
+   * the {@link #processMemory}.
+   */
   public static String summary() {
     return Engine.get().summary();
   }

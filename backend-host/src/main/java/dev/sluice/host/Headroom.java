@@ -4,6 +4,7 @@ import static dev.sluice.internal.Sizes.MIB;
 import static dev.sluice.internal.Sizes.format;
 
 import dev.sluice.OutOfPoolMemoryException;
+import dev.sluice.ProcessMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
@@ -109,6 +110,13 @@ final class Headroom {
   synchronized void giveBack(long bytes, MemorySegment pages) {
     giveBack(bytes);
     untouched.remove(pages);
+  }
+
+  /** Measures the process, or returns null if the system does not tell. */
+  synchronized @Nullable ProcessMemory processMemory() {
+    return capacity instanceof LinuxCapacity linux
+        ? linux.processMemory(poolBytes - untouched.count(), heap.get().committedBytes())
+        : null;
   }
 
   private @Nullable Usage measureIfOlderThan(long nanos) {

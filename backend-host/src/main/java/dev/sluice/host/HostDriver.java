@@ -1,6 +1,7 @@
 package dev.sluice.host;
 
 import dev.sluice.Device;
+import dev.sluice.ProcessMemory;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.DeviceInfo;
 import dev.sluice.spi.Driver;
@@ -58,6 +59,11 @@ final class HostDriver implements Driver {
   @Override
   public @Nullable SparseChunk reserveForCaller(long bytes) {
     return usesLibc ? OpenRange.reserve(headroom, bytes) : null;
+  }
+
+  @Override
+  public @Nullable ProcessMemory processMemory() {
+    return headroom.processMemory();
   }
 
   @Override

@@ -1,5 +1,6 @@
 package dev.sluice.host;
 
+import dev.sluice.ProcessMemory;
 import dev.sluice.internal.Sizes;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -69,6 +70,20 @@ record LinuxCapacity(Path proc, long totalBytes, List<ControlGroup> limitingGrou
     return anonymous < 0
         ? Long.MAX_VALUE
         : (anonymous + status.sum("RssShmem:", "HugetlbPages:", "VmSwap:")) * Sizes.KIB;
+  }
+
+  /** Splits the process's resident memory, or returns null if the kernel does not tell. */
+  @Nullable ProcessMemory processMemory(long poolBytes, long heapBytes) {
+    KernelFile status = KernelFile.read(proc.resolve("self/status"));
+    long resident = status.field("VmRSS:", -1) * Sizes.KIB;
+    if (resident < 0) {
+      return null;
+    }
+    long files = status.field("RssFile:", 0) * Sizes.KIB;
+    // Some of the pool may be in swap.
+    long pool = Math.clamp(poolBytes, 0, Math.max(0, resident - files));
+    return new ProcessMemory(
+        resident, totalBytes, !limitingGroups.isEmpty(), pool, resident - pool, heapBytes, files);
   }
 
   private @Nullable Limit machine() {

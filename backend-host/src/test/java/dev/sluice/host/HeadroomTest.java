@@ -9,6 +9,7 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import dev.sluice.OutOfPoolMemoryException;
+import dev.sluice.ProcessMemory;
 import dev.sluice.internal.Libc;
 import dev.sluice.internal.Platform;
 import dev.sluice.spi.Chunk;
@@ -208,6 +209,19 @@ class HeadroomTest {
     processGrowsBy(50 * MIB);
     nanos += Headroom.MIN_AGE_NANOS - Headroom.MAX_AGE_NANOS;
     assertRefused(60 * MIB);
+  }
+
+  @Test
+  void splitsTheResidentMemoryAndLeavesOutUntouchedPages() throws IOException {
+    open(Way.CHUNK);
+    grow(60 * MIB).asSlice(0, 20 * MIB).fill((byte) 1);
+    write("proc/self/status", "VmRSS:\t%d kB\nRssFile:\t%d kB".formatted(558 * KIB, 30 * KIB));
+
+    assertThat(driver.processMemory())
+        .isEqualTo(
+            new ProcessMemory(558 * MIB, LIMIT, true, 20 * MIB, 538 * MIB, 400 * MIB, 30 * MIB));
+    write("proc/self/status", "");
+    assertThat(driver.processMemory()).isNull();
   }
 
   private void open(Way way) {

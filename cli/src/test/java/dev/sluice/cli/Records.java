@@ -16,12 +16,13 @@ final class Records {
   static final int FREE = 3;
   static final int LABEL = 6;
   static final int COPY = 8;
+  static final int PROCESS = 10;
 
   private final ByteArrayOutputStream bytes = new ByteArrayOutputStream();
 
   Records() {
     bytes.writeBytes("SLUICERC".getBytes(UTF_8));
-    number(1);
+    number(2);
     number(0);
   }
 

@@ -5,15 +5,19 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.sluice.Device;
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
+import dev.sluice.ProcessMemory;
 import dev.sluice.internal.Sizes;
 import dev.sluice.testsupport.ChildJvm;
+import dev.sluice.traces.RecordingListener;
 import dev.sluice.traces.Trace;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
 class ReplayCommandTest {
@@ -113,6 +117,18 @@ class ReplayCommandTest {
     assertThat(Trace.read(file).peakLiveBytes())
         .isEqualTo(Long.parseLong(peak))
         .isEqualTo(5_100_000);
+    List<ProcessMemory> measured = new ArrayList<>();
+    Trace.readAll(
+        file,
+        new RecordingListener() {
+          @Override
+          public void measured(long nanos, ProcessMemory process) {
+            measured.add(process);
+          }
+        });
+    assertThat(measured.stream().anyMatch(process -> process.outsideBytes() > process.fileBytes()))
+        .as("the process was measured, at the refusal if not before")
+        .isEqualTo(OS.LINUX.isCurrentOs());
     assertThat(inFreshJvm("replay", file.toString(), "--limit", "64M", "--json"))
         .contains("\"recordedDevice\":\"host:0\"", "\"recordedRefusals\":1,\"refusedAgain\":0")
         .contains("\"peakLiveBytes\":" + (5_000_000 + (40 << 20)));

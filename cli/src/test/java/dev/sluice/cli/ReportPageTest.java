@@ -100,6 +100,23 @@ class ReportPageTest {
   }
 
   @Test
+  void showsTheResidentSetWhereItWasRecorded() throws IOException {
+    long mib = 1 << 20;
+    Records records = new Records().add(DEVICE, 0, "host:0", 512 * mib);
+    records.add(Records.PROCESS, 100 * mib, 512 * mib, 1, 10 * mib, 64 * mib, 20 * mib);
+    records.add(Records.PROCESS, 400 * mib, 512 * mib, 1, 250 * mib, 80 * mib, 30 * mib);
+    open(records.add(ALLOCATE, 0, 64, 0, 0).save(folder.resolve("resident")));
+    assertThat(text("resident-peak"))
+        .isEqualTo(
+            "At most 400 MiB resident: host pool 250 MiB, outside Sluice 150 MiB,"
+                + " Java heap up to 80 MiB, code and files 30 MiB, container's limit 512 MiB.");
+    assertThat(hover("resident", 2.5 / 4, 0.5)).startsWith("100 MiB resident host pool 10 MiB");
+    open(Records.VERSION_1);
+    assertThat(browser.eval("document.getElementById('resident-section').hidden"))
+        .isEqualTo("true");
+  }
+
+  @Test
   void hostileNamesStayText() throws IOException {
     String markup = "</script><img src=x onerror=window.ran=1><!-- &amp; @DATA@ $1";
     Records records = new Records().add(DEVICE, 0, markup, 1 << 20).add(ALLOCATE, 0, 64, 0, 0);

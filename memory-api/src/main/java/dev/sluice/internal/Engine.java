@@ -9,6 +9,7 @@ import dev.sluice.MapOption;
 import dev.sluice.Overrun;
 import dev.sluice.Pool;
 import dev.sluice.PoolUnavailableException;
+import dev.sluice.ProcessMemory;
 import dev.sluice.Scope;
 import dev.sluice.SharedLease;
 import dev.sluice.Sluice;
@@ -17,6 +18,7 @@ import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Optional;
 import java.util.Set;
 
 /** Core, as the API's static methods reach it. Thread-safe. */
@@ -69,6 +71,9 @@ public interface Engine {
 
   /** Implements {@link Sluice#devicesInUse}. */
   List<Device> devicesInUse();
+
+  /** Implements {@link Sluice#processMemory}. */
+  Optional<ProcessMemory> processMemory();
 
   /** Implements {@link Sluice#summary}. */
   String summary();

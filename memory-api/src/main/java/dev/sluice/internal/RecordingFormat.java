@@ -7,35 +7,40 @@ public final class RecordingFormat {
   /** A file's first bytes, in ASCII. */
   public static final String MAGIC = "SLUICERC";
 
-  public static final int VERSION = 1;
+  /** Each version adds types of record to the one before, so a reader takes all up to its own. */
+  public static final int VERSION = 2;
 
   private RecordingFormat() {}
 
   /** What a record says. Stored files have these codes, so none may ever change. */
   public enum RecordType {
-    DEVICE(1),
-    ALLOCATE(2),
-    FREE(3),
-    MOVE(4),
-    SPILL(5),
-    LABEL(6),
-    RESERVED(7),
-    COPY(8),
-    REFUSED(9);
+    DEVICE(1, 1),
+    ALLOCATE(2, 1),
+    FREE(3, 1),
+    MOVE(4, 1),
+    SPILL(5, 1),
+    LABEL(6, 1),
+    RESERVED(7, 1),
+    COPY(8, 1),
+    REFUSED(9, 1),
+    PROCESS(10, 2);
 
     private static final RecordType[] ALL = values();
 
     /** The record's first byte. */
     public final int code;
 
-    RecordType(int code) {
+    private final int firstVersion;
+
+    RecordType(int code, int firstVersion) {
       this.code = code;
+      this.firstVersion = firstVersion;
     }
 
-    /** Returns the type with a code, or null if there is none. */
-    public static @Nullable RecordType of(int code) {
+    /** Returns the type with a code, or null if that version has none. */
+    public static @Nullable RecordType of(int code, long version) {
       for (RecordType type : ALL) {
-        if (type.code == code) {
+        if (type.code == code && type.firstVersion <= version) {
           return type;
         }
       }

@@ -2,6 +2,7 @@ package dev.sluice.spi;
 
 import dev.sluice.AdoptedDevice;
 import dev.sluice.Pool;
+import dev.sluice.ProcessMemory;
 import dev.sluice.internal.Engine;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -50,6 +51,11 @@ public interface Driver {
    */
   default boolean isLimitedByContainer() {
     return false;
+  }
+
+  /** Measures the process, if this is its RAM and the system tells. */
+  default @Nullable ProcessMemory processMemory() {
+    return null;
   }
 
   /** Returns the binding's objects that a user needs to launch work, each of a different type. */

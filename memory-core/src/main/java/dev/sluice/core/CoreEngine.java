@@ -10,6 +10,7 @@ import dev.sluice.LeakTracker;
 import dev.sluice.MapOption;
 import dev.sluice.Overrun;
 import dev.sluice.Pool;
+import dev.sluice.ProcessMemory;
 import dev.sluice.Scope;
 import dev.sluice.SharedLease;
 import dev.sluice.core.alloc.Allocator;
@@ -18,6 +19,7 @@ import dev.sluice.core.buffer.CoreBuffer;
 import dev.sluice.core.buffer.CoreScope;
 import dev.sluice.core.buffer.CoreSharedLease;
 import dev.sluice.core.device.BorrowedChunk;
+import dev.sluice.core.device.DeviceContext;
 import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.event.Recorder;
 import dev.sluice.core.leak.LeakDetector;
@@ -37,6 +39,7 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Optional;
 import java.util.ServiceLoader;
 import java.util.Set;
 
@@ -156,6 +159,12 @@ public final class CoreEngine implements Engine {
 
   private static List<CoreDevice> inUse() {
     return CoreDevice.all().stream().filter(device -> device.allocator.hasBeenUsed).toList();
+  }
+
+  @Override
+  public Optional<ProcessMemory> processMemory() {
+    return Optional.ofNullable(
+        DeviceContext.of(devices(Pool.HOST).getFirst()).driver.processMemory());
   }
 
   @Override

@@ -2,6 +2,7 @@ package dev.sluice.core;
 
 import dev.sluice.DeviceMXBean;
 import dev.sluice.Holder;
+import dev.sluice.ProcessMemory;
 import dev.sluice.core.util.Log;
 import java.lang.management.ManagementFactory;
 import java.util.List;
@@ -9,6 +10,7 @@ import javax.management.InstanceAlreadyExistsException;
 import javax.management.JMException;
 import javax.management.MBeanServer;
 import javax.management.ObjectName;
+import org.jspecify.annotations.Nullable;
 
 /** A device in the platform's MBean server. */
 record DeviceBean(CoreDevice device) implements DeviceMXBean {
@@ -120,6 +122,11 @@ record DeviceBean(CoreDevice device) implements DeviceMXBean {
   @Override
   public List<Holder> getHolders() {
     return device.holders();
+  }
+
+  @Override
+  public @Nullable ProcessMemory getProcessMemory() {
+    return device.context.driver.processMemory();
   }
 
   @Override

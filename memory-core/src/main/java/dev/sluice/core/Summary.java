@@ -3,6 +3,7 @@ package dev.sluice.core;
 import static dev.sluice.internal.Sizes.format;
 
 import dev.sluice.PoolStats;
+import dev.sluice.ProcessMemory;
 import dev.sluice.core.reclaim.HeapUsage;
 import java.util.List;
 import java.util.Locale;
@@ -93,7 +94,25 @@ final class Summary {
                         route.copies(),
                         format(route.bytes()),
                         String.format(Locale.ROOT, "%.3f ms", route.time().toNanos() / 1e6))));
+    ProcessMemory process = device.context.driver.processMemory();
+    if (process != null) {
+      add(process);
+    }
     text.append('\n');
+  }
+
+  private void add(ProcessMemory process) {
+    table(
+        List.of("the process", "bytes"),
+        Stream.of(
+            List.of("resident", format(process.residentBytes())),
+            List.of("  in this pool", format(process.poolBytes())),
+            List.of("  outside Sluice", format(process.outsideBytes())),
+            List.of("    code and mapped files", format(process.fileBytes())),
+            List.of("    Java heap, at most", format(process.javaHeapBytes())),
+            List.of(
+                process.isContainerLimit() ? "container's limit" : "machine's RAM",
+                format(process.limitBytes()))));
   }
 
   private void table(List<?> heading, Stream<List<?>> body) {

@@ -13,6 +13,7 @@ import dev.sluice.DeviceMXBean;
 import dev.sluice.Holder;
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
+import dev.sluice.ProcessMemory;
 import dev.sluice.Region;
 import dev.sluice.Route;
 import dev.sluice.Scope;
@@ -37,6 +38,8 @@ import javax.management.MBeanServer;
 import javax.management.ObjectName;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -217,12 +220,37 @@ class StatisticsTest {
         }
         DeviceMXBean bean = JMX.newMXBeanProxy(server, name, DeviceMXBean.class);
         assertThat(bean.getLiveBytes()).isEqualTo(Pool.DISK.device(0).stats().liveBytes());
+        assertThat(bean.getProcessMemory()).isNull();
         assertThat(bean.getHolders()).contains(new Holder("", "seen", 3 * MIB, 1));
       }
       Sluice.shutdown();
       assertThat(server.isRegistered(name)).isFalse();
       assertThat(Thread.getAllStackTraces().keySet())
           .noneMatch(thread -> thread.getName().startsWith("sluice-"));
+    }
+  }
+
+  @Test
+  @EnabledOnOs(OS.LINUX)
+  void theProcessMemoryTellsThePoolFromWhatIsOutside() throws Exception {
+    MBeanServer server = ManagementFactory.getPlatformMBeanServer();
+    ObjectName name = new ObjectName("dev.sluice:type=Device,name=\"host:0\"");
+    Pool.HOST.device(0).trim();
+    ProcessMemory before = Sluice.processMemory().orElseThrow();
+    try (Buffer _ = Pool.HOST.device(0).allocateZeroed(64 * MIB)) {
+      ProcessMemory after = Sluice.processMemory().orElseThrow();
+
+      assertThat(after.poolBytes() - before.poolBytes()).isBetween(62 * MIB, 66 * MIB);
+      assertThat(after.outsideBytes())
+          .isEqualTo(after.residentBytes() - after.poolBytes())
+          .isGreaterThan(after.fileBytes());
+      assertThat(after.limitBytes()).isEqualTo(Pool.HOST.device(0).totalBytes());
+      assertThat(Sluice.summary())
+          .containsPattern("in this pool +6[2-9][.0-9]* MiB\n +outside Sluice");
+      Await.until(() -> server.isRegistered(name));
+      assertThat(
+              JMX.newMXBeanProxy(server, name, DeviceMXBean.class).getProcessMemory().poolBytes())
+          .isGreaterThanOrEqualTo(64 * MIB);
     }
   }
 

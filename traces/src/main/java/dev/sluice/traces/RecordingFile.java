@@ -4,6 +4,7 @@ import static dev.sluice.internal.RecordingFormat.VERSION;
 import static java.nio.charset.StandardCharsets.US_ASCII;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import dev.sluice.ProcessMemory;
 import dev.sluice.internal.RecordingFormat;
 import dev.sluice.internal.RecordingFormat.RecordType;
 import java.io.ByteArrayOutputStream;
@@ -39,6 +40,7 @@ final class RecordingFile {
   private final MutableLongList bytesOf = new LongArrayList();
   private final MutableIntList bufferOf = new IntArrayList();
 
+  private long version;
   private long position;
   private long recordStart;
   private long nanos;
@@ -76,10 +78,10 @@ final class RecordingFile {
     recordStart = position;
     long epochMillis;
     try {
-      long version = number("the version");
-      if (version != VERSION) {
+      version = number("the version");
+      if (version < 1 || version > VERSION) {
         throw bad(
-            "the recording has version %d, and this Sluice reads version %d%s"
+            "the recording has version %d, and this Sluice reads 1 to %d%s"
                 .formatted(version, VERSION, version > VERSION ? "; use a newer one" : ""));
       }
       recordStart = position;
@@ -94,7 +96,7 @@ final class RecordingFile {
   private void records() throws IOException {
     for (int code = in.read(); code >= 0; code = in.read()) {
       recordStart = position++;
-      RecordType type = RecordType.of(code);
+      RecordType type = RecordType.of(code, version);
       if (type == null) {
         throw bad("no record has the type " + code);
       }
@@ -116,6 +118,7 @@ final class RecordingFile {
             listener.copied(
                 nanos, device(), device(), staged(), number("the size"), number("the duration"));
         case REFUSED -> refuse(device(), number("the size"));
+        case PROCESS -> listener.measured(nanos, process());
       }
     }
   }
@@ -220,6 +223,24 @@ final class RecordingFile {
       throw bad("the age is %d, but only %d allocations precede it".formatted(age, allocations));
     }
     return allocations - 1 - (int) age;
+  }
+
+  private ProcessMemory process() throws IOException {
+    long resident = number("the resident size");
+    long limit = number("the limit");
+    boolean isContainer = number("the kind") != 0;
+    long pool = number("the pool's size");
+    if (pool > resident) {
+      throw bad("the pool has more resident bytes than the process");
+    }
+    return new ProcessMemory(
+        resident,
+        limit,
+        isContainer,
+        pool,
+        resident - pool,
+        number("the heap's size"),
+        number("the files' size"));
   }
 
   private boolean staged() throws IOException {

@@ -1,5 +1,7 @@
 package dev.sluice.traces;
 
+import dev.sluice.ProcessMemory;
+
 /**
  * Hears the records of a recording, in the file's order, on the thread that calls {@link
  * Trace#readAll}. Each record has been checked by then.
@@ -37,6 +39,9 @@ public interface RecordingListener {
 
   /** A request ended in an out-of-memory error. */
   default void refused(long nanos, int device, long bytes) {}
+
+  /** The process's resident memory has changed. */
+  default void measured(long nanos, ProcessMemory process) {}
 
   /** The file ends inside a record, as after a kill. All records before it have been heard. */
   default void cutShort() {}

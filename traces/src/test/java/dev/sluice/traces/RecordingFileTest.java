@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.US_ASCII;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIOException;
 
+import dev.sluice.ProcessMemory;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
@@ -134,11 +135,22 @@ class RecordingFileTest {
   }
 
   @Test
+  void readsTheProcessRecordOfVersion2() throws IOException {
+    assertThat(heard(recording("0200 0a07 64780128 1e0a")))
+        .containsExactly(
+            "started[0]", "measured[7, " + new ProcessMemory(100, 120, true, 40, 60, 30, 10) + "]");
+    Path impossible = recording("0200 0a07 64780165 1e0a");
+    assertThatIOException()
+        .isThrownBy(() -> Trace.read(impossible))
+        .withMessageContaining("byte 10: the pool has more");
+  }
+
+  @Test
   void refusesANewerVersion() throws IOException {
-    Path file = recording("02");
+    Path file = recording("03");
     assertThatIOException()
         .isThrownBy(() -> Trace.read(file))
-        .withMessageContainingAll("byte 8: the recording has version 2", "use a newer one");
+        .withMessageContainingAll("byte 8: the recording has version 3", "use a newer one");
   }
 
   @Test

@@ -2,6 +2,7 @@ package dev.sluice.cli.report;
 
 import static dev.sluice.cli.report.Timeline.NONE;
 
+import dev.sluice.ProcessMemory;
 import dev.sluice.cli.terminal.Text;
 import dev.sluice.traces.RecordingListener;
 import java.util.ArrayList;
@@ -35,6 +36,19 @@ public final class History implements RecordingListener {
     double totalNanos;
   }
 
+  /** The measurements of the process's resident memory. */
+  static final class Resident {
+    final MutableLongList nanos = new LongArrayList();
+    final MutableLongList bytes = new LongArrayList();
+    final MutableLongList pool = new LongArrayList();
+    final MutableLongList heap = new LongArrayList();
+    final MutableLongList files = new LongArrayList();
+
+    /** The container's, or 0 if there is none. */
+    final MutableLongList limit = new LongArrayList();
+  }
+
+  final Resident resident = new Resident();
   public final List<Timeline> timelines = new ArrayList<>();
   public final List<Label> labels = new ArrayList<>();
   final Map<Route, Copies> routes = new LinkedHashMap<>();
@@ -163,6 +177,17 @@ public final class History implements RecordingListener {
   public void refused(long nanos, int device, long bytes) {
     count(nanos);
     timelines.get(device).refuse(nanos, bytes);
+  }
+
+  @Override
+  public void measured(long nanos, ProcessMemory process) {
+    count(nanos);
+    resident.nanos.add(nanos);
+    resident.bytes.add(process.residentBytes());
+    resident.pool.add(process.poolBytes());
+    resident.heap.add(process.javaHeapBytes());
+    resident.files.add(process.fileBytes());
+    resident.limit.add(process.isContainerLimit() ? process.limitBytes() : 0);
   }
 
   @Override

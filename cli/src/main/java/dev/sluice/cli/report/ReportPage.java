@@ -110,6 +110,9 @@ public final class ReportPage {
     for (History.Copies copies : history.routes.values()) {
       write(out, copies.endNanos, copies.bytes);
     }
+    History.Resident resident = history.resident;
+    write(out, resident.nanos, resident.bytes, resident.pool);
+    write(out, resident.heap, resident.files, resident.limit);
   }
 
   private static void write(OutputStream out, LongList... columns) throws IOException {

@@ -1,4 +1,4 @@
-// The three charts. All of them share the columns of sampleColumns.
+// The charts. All of them share the columns of sampleColumns.
 
 const MARGIN = {left: 76, right: 8, top: 8, bottom: 20};
 const LANE_HEIGHT = 32;
@@ -105,6 +105,28 @@ function drawUsage(canvas, device, view, columns) {
   }
   drawBytesAxis(chart, 0, high);
   drawMoment(chart, columns, view.moment);
+}
+
+/** Draws the resident memory, and returns which measurement each column shows. */
+function drawResident(canvas, resident, view, columns) {
+  const chart = beginChart(canvas, view);
+  const {pen, height} = chart;
+  const samples = sampleResident(resident, columns);
+  const [bytes, pool, heap, limit] = ['bytes', 'pool', 'heap', 'limit']
+    .map(name => Float64Array.from(samples, sample => resident[name][sample] ?? 0));
+  const used = Math.max(largest(bytes), 1);
+  const high = 1.05 * largest([used, largest(limit), largest(heap)].filter(top => top <= 1.5 * used));
+  const yOf = size => Math.round(height * (1 - size / high));
+  for (const [color, values] of [['#c9d0d9', bytes], ['#3b76b8', pool]]) {
+    pen.fillStyle = color;
+    values.forEach((size, x) => pen.fillRect(x, yOf(size), 1, height - yOf(size)));
+  }
+  for (const [color, values] of [['#4aa378', heap], ['#b7791f', limit]]) {
+    pen.fillStyle = color;
+    values.forEach((size, x) => size > 0 && size <= high && pen.fillRect(x, yOf(size) - 1, 1, 2));
+  }
+  drawBytesAxis(chart, 0, high);
+  return samples;
 }
 
 /** Returns a colour such as #3b76b8, mixed with white, as the four bytes of a pixel. */

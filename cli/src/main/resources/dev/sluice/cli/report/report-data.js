@@ -42,6 +42,7 @@ async function loadReport(base64) {
     route.name = `${report.devices[route.source].id} \u2192 ${report.devices[route.target].id}`;
     route.kind = route.staged ? 'staged' : 'direct';
   }
+  report.resident = columns('nanos', 'bytes', 'pool', 'heap', 'files', 'limit');
   report.routes.sort((a, b) => b.totalBytes - a.totalBytes);
   return report;
 }
@@ -166,6 +167,17 @@ function rasterize({start, end, address, bytes}, columns, view, height) {
     }
   }
   return owners;
+}
+
+/** Returns the highest measurement of the process in each column, or else the last before; or -1. */
+function sampleResident({nanos, bytes}, {width, edgeNanos}) {
+  return Int32Array.from({length: width}, (_, x) => {
+    let peak = countBelow(nanos, edgeNanos[x]) - 1;
+    for (let i = peak + 1; i < nanos.length && nanos[i] < edgeNanos[x + 1]; i++) {
+      if (peak < 0 || bytes[i] > bytes[peak]) peak = i;
+    }
+    return peak;
+  });
 }
 
 /** Returns the copies and bytes of a route that end in each column. */

@@ -13,7 +13,7 @@ const report = await loadReport(byId('data').textContent).catch(error => {
 // The visible range of the shared axis and of addresses, and the event whose holders are listed.
 const view = {byTime: report.recorded, from: 0, to: 1, low: 0, high: 1, moment: 0};
 let device, groups, colorOfHolder, colorOfLabel;
-let columns, owners, lanes; // What the last frame drew, for the tooltip.
+let columns, owners, lanes, samples; // What the last frame drew, for the tooltip.
 let frameIsDue = false;
 let drag = null;
 
@@ -52,6 +52,27 @@ function showFigures() {
   ];
   byId('figures').replaceChildren(
     ...figures.map(([name, value]) => element('div', element('dt', name), element('dd', value))));
+}
+
+function describeResident(sample) {
+  const [bytes, pool, heap, files, limit] = ['bytes', 'pool', 'heap', 'files', 'limit']
+    .map(name => report.resident[name][sample]);
+  return [
+    `${formatBytes(bytes)} resident`,
+    `host pool ${formatBytes(pool)}`,
+    `outside Sluice ${formatBytes(bytes - pool)}`,
+    `Java heap up to ${formatBytes(heap)}`,
+    `code and files ${formatBytes(files)}`,
+    limit > 0 ? `container's limit ${formatBytes(limit)}` : 'no container limit',
+  ];
+}
+
+function showResident() {
+  const {bytes} = report.resident;
+  byId('resident-section').hidden = bytes.length === 0;
+  if (bytes.length === 0) return;
+  const [total, ...parts] = describeResident(bytes.indexOf(largest(bytes)));
+  byId('resident-peak').textContent = `At most ${total}: ${parts.join(', ')}.`;
 }
 
 function showRoutes() {
@@ -113,6 +134,9 @@ function redraw() {
     byId('traffic-section').hidden = routes.length === 0;
     columns = sampleColumns(device, view, report.endNanos, plotWidth(byId('usage')));
     drawUsage(byId('usage'), device, view, columns);
+    samples = byId('resident-section').hidden
+      ? []
+      : drawResident(byId('resident'), report.resident, view, columns);
     owners = drawBlocks(byId('blocks'), device, view, columns, colorOfLabel);
     lanes = routes.length > 0
       ? drawTraffic(byId('traffic'), routes.slice(0, MOST_LANES), view, columns)
@@ -166,6 +190,7 @@ const tips = {
     if (end > first + 1) lines.push(`and ${plural(end - first - 1, 'more request')}`);
     return lines;
   },
+  resident: x => (samples[x] >= 0 ? describeResident(samples[x]) : []),
   blocks(x, y) {
     const span = owners.spans[y * columns.width + x];
     const chunk = owners.chunks[y * columns.width + x];
@@ -329,5 +354,6 @@ for (const {id} of report.devices) byId('device').append(element('option', id));
 byId('device').selectedIndex = report.firstDevice;
 byId('axis').value = view.byTime ? 'time' : 'events';
 for (const id of ['axis', 'grouping']) byId(id).parentElement.hidden = !report.recorded;
+showResident();
 showRoutes();
 showDevice();

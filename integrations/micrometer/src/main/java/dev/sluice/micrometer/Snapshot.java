@@ -3,7 +3,10 @@ package dev.sluice.micrometer;
 import static io.micrometer.core.instrument.binder.BaseUnits.BYTES;
 
 import dev.sluice.Device;
+import dev.sluice.Pool;
 import dev.sluice.PoolStats;
+import dev.sluice.ProcessMemory;
+import dev.sluice.Sluice;
 import io.micrometer.core.instrument.Tags;
 import java.util.HashMap;
 import java.util.List;
@@ -32,6 +35,9 @@ final class Snapshot {
       stats.routes().stream()
           .filter(route -> ids.contains(route.target()))
           .forEach(route -> addRoute(tags, route));
+    }
+    if (inUse.stream().anyMatch(device -> device.pool() == Pool.HOST)) {
+      Sluice.processMemory().ifPresent(this::addProcess);
     }
   }
 
@@ -66,6 +72,19 @@ final class Snapshot {
         null,
         "Share of free outside its largest run",
         stats.fragmentation());
+  }
+
+  private void addProcess(ProcessMemory process) {
+    process("resident", "The process's resident memory", process.residentBytes());
+    process("limit", "The container's limit, or the machine's RAM", process.limitBytes());
+    process("pool", "Resident in the host pool", process.poolBytes());
+    process("outside", "Resident outside Sluice", process.outsideBytes());
+    process("heap", "Committed by the Java heap", process.javaHeapBytes());
+    process("files", "Resident code and mapped files", process.fileBytes());
+  }
+
+  private void process(String name, String meaning, long value) {
+    gauge("process." + name, Tags.empty(), BYTES, meaning, value);
   }
 
   private void addEvents(Tags tags, PoolStats stats) {

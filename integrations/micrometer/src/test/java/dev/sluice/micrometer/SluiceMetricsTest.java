@@ -20,6 +20,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.stream.Collectors;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.OS;
 
 class SluiceMetricsTest {
   private final MockClock clock = new MockClock();
@@ -42,6 +43,14 @@ class SluiceMetricsTest {
       assertThat(value("size.live", "device", "disk:0", "size", "1024")).isEqualTo(1);
       assertThat(value("copied", "device", "host:0", "target", "disk:0", "route", "direct"))
           .isEqualTo(2000);
+      if (OS.LINUX.isCurrentOs()) {
+        assertThat(value("process.pool")).isBetween(4096.0, 4e6);
+        assertThat(value("process.outside"))
+            .isEqualTo(value("process.resident") - value("process.pool"))
+            .isGreaterThan(value("process.files"));
+        assertThat(value("process.limit")).isEqualTo(value("memory.capacity", "pool", "host"));
+        assertThat(value("process.heap")).isBetween(1e6, (double) Runtime.getRuntime().maxMemory());
+      }
     }
     scrape();
     assertThat(value("memory.live", "pool", "host")).isZero();

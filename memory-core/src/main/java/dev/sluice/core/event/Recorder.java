@@ -1,5 +1,8 @@
 package dev.sluice.core.event;
 
+import static dev.sluice.internal.Sizes.MIB;
+
+import dev.sluice.ProcessMemory;
 import dev.sluice.Route;
 import dev.sluice.core.device.DeviceContext;
 import dev.sluice.core.heap.Block;
@@ -26,6 +29,7 @@ public final class Recorder {
       Settings.text("sluice.record").map(RecordingFile::create).orElse(null);
 
   private static long allocations;
+  private static @Nullable ProcessMemory lastProcess;
 
   /** The number of each device's id. Apart, so that only a recording loads the map's classes. */
   private static final class Devices {
@@ -147,8 +151,37 @@ public final class Recorder {
     }
   }
 
+  /** Records the process's memory, if this device is its RAM and that has changed. */
+  public static void process(DeviceContext device) {
+    ProcessMemory now = FILE == null ? null : device.driver.processMemory();
+    if (FILE != null && now != null) {
+      synchronized (FILE) {
+        FILE.awaitRoom();
+        if (differ(now, lastProcess)) {
+          lastProcess = now;
+          FILE.begin(RecordType.PROCESS)
+              .number(now.residentBytes())
+              .number(now.limitBytes())
+              .number(now.isContainerLimit() ? 1 : 0)
+              .number(now.poolBytes())
+              .number(now.javaHeapBytes())
+              .number(now.fileBytes());
+        }
+      }
+    }
+  }
+
+  /** An idle JVM's resident memory moves by a few pages, which must not fill the file. */
+  private static boolean differ(ProcessMemory now, @Nullable ProcessMemory last) {
+    return last == null
+        || Math.abs(now.outsideBytes() - last.outsideBytes()) >= MIB
+        || Math.abs(now.poolBytes() - last.poolBytes()) >= MIB
+        || now.javaHeapBytes() != last.javaHeapBytes();
+  }
+
   public static void refused(DeviceContext device, long bytes) {
     if (FILE != null) {
+      process(device);
       synchronized (FILE) {
         FILE.awaitRoom();
         int number = numberOf(FILE, device);

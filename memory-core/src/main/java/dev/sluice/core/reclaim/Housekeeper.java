@@ -8,6 +8,7 @@ import dev.sluice.Reclaimer;
 import dev.sluice.Subscription;
 import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.event.JfrEvents;
+import dev.sluice.core.event.Recorder;
 import dev.sluice.core.leak.LeakDetector;
 import dev.sluice.core.util.Callbacks;
 import dev.sluice.core.util.Log;
@@ -163,6 +164,7 @@ public final class Housekeeper {
   }
 
   private void runChores() {
+    Recorder.process(allocator.device);
     if (allocator.device.gate.isClosed()) {
       if (allocator.device.gate.takeOverdue()) {
         LeakDetector.collectIfDue(); // The capture may have been dropped.
