@@ -9,6 +9,7 @@ module dev.sluice {
   exports dev.sluice.internal to
       dev.sluice.cli,
       dev.sluice.core,
+      dev.sluice.engines,
       dev.sluice.host,
       dev.sluice.disk,
       dev.sluice.cuda,

@@ -20,6 +20,14 @@ public interface Lease extends AutoCloseable {
   MemorySegment segment();
 
   /**
+   * Returns the address of the first byte, for native code: the CPU's, or on CUDA the device's. It
+   * is valid until the lease is closed, and binds the lease to no thread. Nothing checks its use.
+   *
+   * @throws UnsupportedOperationException if the memory is neither CUDA's nor the CPU's to address
+   */
+  long address();
+
+  /**
    * Makes the CPU's writes to the segment visible to the device, and the device's finished writes
    * visible to the CPU. Only Vulkan memory that is not coherent needs it, and only while the lease
    * stays open: taking the segment, a launch and closing all do it.

@@ -10,6 +10,18 @@ import java.util.Optional;
  * handle on that block. Thread-safe.
  */
 public interface Scope extends AutoCloseable {
+  /** A thread's stay in a scope. */
+  interface Entry extends AutoCloseable {
+    /**
+     * Returns the thread to the scope that it was in before, if any. A second call does nothing.
+     *
+     * @throws WrongThreadException on any thread but the one that entered
+     * @throws IllegalStateException while a later entry of this thread is open
+     */
+    @Override
+    void close();
+  }
+
   /** Opens a scope with no parent and no limit, which the caller must close. */
   static Scope open(String name) {
     return Engine.get().openScope(name);
@@ -36,6 +48,15 @@ public interface Scope extends AutoCloseable {
 
   /** Allocates as {@link Device#tryAllocate} does; a scope's limit gives an empty result too. */
   Optional<Buffer> tryAllocate(Device device, long bytes);
+
+  /**
+   * Charges this scope with what the calling thread allocates in an engine that runs on Sluice,
+   * until that thread closes the result. Entries nest, and the innermost counts. Other threads do
+   * not inherit it, and {@link Device#allocate} ignores it.
+   *
+   * @throws IllegalStateException if this scope is closed
+   */
+  Entry enter();
 
   /** Returns a snapshot of the counts of this scope and its children. */
   ScopeStats stats();

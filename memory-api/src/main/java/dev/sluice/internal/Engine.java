@@ -20,6 +20,7 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
+import org.jspecify.annotations.Nullable;
 
 /** Core, as the API's static methods reach it. Thread-safe. */
 public interface Engine {
@@ -59,6 +60,12 @@ public interface Engine {
 
   /** Implements {@link Scope#open}. */
   Scope openScope(String name);
+
+  /** Returns the scope that the calling thread entered last and is still in, if any. */
+  @Nullable Scope enteredScope();
+
+  /** Returns the host pool as native code needs it. */
+  NativeAllocator nativeAllocator();
 
   /** Implements {@link Sluice#findLeaks}. */
   List<Leak> findLeaks();

@@ -22,7 +22,8 @@ final class NativeAccess {
           "org.jocl.Pointer",
           "dev.sluice.vulkan.VulkanBackend",
           "org.lwjgl.Version",
-          "dev.sluice.dlpack.DLPack");
+          "dev.sluice.dlpack.DLPack",
+          "dev.sluice.engines.OrtHook");
 
   private NativeAccess() {}
 

@@ -342,7 +342,7 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
   @Override
   public void setLimit(long reservedBytes) {
     checkNotNegative("a limit", reservedBytes);
-    allocator.cache.flush();
+    allocator.flushAllCaches();
     allocator.chunkManager.setLimit(reservedBytes);
     reclamation.chain.noteNewLimit();
     Recorder.reserved(context, allocator.chunkManager);

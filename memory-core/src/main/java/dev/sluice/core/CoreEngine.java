@@ -16,8 +16,10 @@ import dev.sluice.SharedLease;
 import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.alloc.Allocators;
 import dev.sluice.core.buffer.CoreBuffer;
+import dev.sluice.core.buffer.CoreNativeAllocator;
 import dev.sluice.core.buffer.CoreScope;
 import dev.sluice.core.buffer.CoreSharedLease;
+import dev.sluice.core.buffer.ScopeEntry;
 import dev.sluice.core.device.BorrowedChunk;
 import dev.sluice.core.device.DeviceContext;
 import dev.sluice.core.device.ManagedChunk;
@@ -29,6 +31,7 @@ import dev.sluice.core.reclaim.Housekeeper;
 import dev.sluice.core.transfer.CpuCopy;
 import dev.sluice.core.util.Workers;
 import dev.sluice.internal.Engine;
+import dev.sluice.internal.NativeAllocator;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.FileChunk;
 import dev.sluice.spi.FileDriver;
@@ -42,6 +45,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.ServiceLoader;
 import java.util.Set;
+import org.jspecify.annotations.Nullable;
 
 /** Core's service to the API. It is public only for {@link ServiceLoader}. Thread-safe. */
 public final class CoreEngine implements Engine {
@@ -135,6 +139,16 @@ public final class CoreEngine implements Engine {
   @Override
   public Scope openScope(String name) {
     return new CoreScope(name);
+  }
+
+  @Override
+  public @Nullable Scope enteredScope() {
+    return ScopeEntry.innermostScope();
+  }
+
+  @Override
+  public NativeAllocator nativeAllocator() {
+    return new CoreNativeAllocator(Allocators.of(devices(Pool.HOST).getFirst()));
   }
 
   @Override

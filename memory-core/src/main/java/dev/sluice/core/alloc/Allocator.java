@@ -19,8 +19,11 @@ import dev.sluice.core.sync.AccessLog;
 import dev.sluice.core.sync.HazardTracker;
 import dev.sluice.core.sync.Operation;
 import dev.sluice.core.sync.QueueTimeline;
+import dev.sluice.internal.NativeAllocator;
 import dev.sluice.internal.Sizes;
 import dev.sluice.spi.NativePool;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
@@ -50,6 +53,10 @@ public final class Allocator {
   public final ForeignMemory foreign;
   public final DeferredFrees deferred;
   public final ReclaimPolicy policy;
+
+  /** The caches that native code keeps in front of this device. */
+  public final List<NativeAllocator.Cache> nativeCaches = new CopyOnWriteArrayList<>();
+
   public volatile boolean hasBeenUsed;
 
   private final long baseAlignment;
@@ -118,7 +125,7 @@ public final class Allocator {
 
   private OutOfPoolMemoryException tooLarge(long bytes, ReclaimEffort effort) {
     String why = "its largest allocation, with any alignment, is " + Sizes.format(largestBlock);
-    return effort == ReclaimEffort.FULL
+    return effort == ReclaimEffort.FULL || effort == ReclaimEffort.RECLAIMERS
         ? policy.tooLarge(bytes, why)
         : new OutOfPoolMemoryException(why);
   }
@@ -316,6 +323,11 @@ public final class Allocator {
   public void settle() {
     deferred.await();
     foreign.sweep();
+    flushAllCaches();
+  }
+
+  public void flushAllCaches() {
+    nativeCaches.forEach(NativeAllocator.Cache::trim);
     cache.flush();
   }
 

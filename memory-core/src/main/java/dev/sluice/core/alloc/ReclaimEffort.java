@@ -4,6 +4,9 @@ package dev.sluice.core.alloc;
 public enum ReclaimEffort {
   FULL,
 
+  /** For a device on which no block can move, spill or be found dropped. */
+  RECLAIMERS,
+
   /** No step beyond the flushing and giving back that precede any refusal. */
   CHEAP,
 

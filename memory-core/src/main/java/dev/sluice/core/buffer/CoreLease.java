@@ -1,6 +1,7 @@
 package dev.sluice.core.buffer;
 
 import dev.sluice.Lease;
+import dev.sluice.Pool;
 import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.heap.Block;
@@ -56,9 +57,25 @@ public final class CoreLease implements Lease {
     return segment;
   }
 
+  @Override
+  public synchronized long address() {
+    checkOpen();
+    boolean isCudaOnly = backing.chunk.segment() == null && backing.device.pool() == Pool.CUDA;
+    return (isCudaOnly ? backing.chunk.address() : expose().address()) + block.offset + start;
+  }
+
   /** Returns the bytes as a segment that dies with an arena, and keeps this lease reachable. */
   @SuppressWarnings("ReachabilityFenceUsage") // The action exists only to refer to this lease.
   MemorySegment segmentIn(Arena lifetime) {
+    MemorySegment part =
+        expose()
+            .asSlice(block.offset + start, size)
+            .reinterpret(lifetime, _ -> Reference.reachabilityFence(this));
+    return mode == HazardTracker.Mode.READ ? part.asReadOnly() : part;
+  }
+
+  /** Makes the leased bytes ready for the CPU, and returns their whole chunk. */
+  private MemorySegment expose() {
     MemorySegment whole = backing.chunk.segment();
     if (whole == null) {
       throw new UnsupportedOperationException(
@@ -69,13 +86,9 @@ public final class CoreLease implements Lease {
     if (!whole.scope().isAlive()) {
       throw new IllegalStateException("the wrapped memory was freed before its release action ran");
     }
-    MemorySegment part =
-        whole
-            .asSlice(block.offset + start, size)
-            .reinterpret(lifetime, _ -> Reference.reachabilityFence(this));
     synchronizeChunk();
     hasSegment = true;
-    return mode == HazardTracker.Mode.READ ? part.asReadOnly() : part;
+    return whole;
   }
 
   /** Returns a second lease on the bytes of this open one. */

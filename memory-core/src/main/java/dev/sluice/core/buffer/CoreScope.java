@@ -10,6 +10,7 @@ import dev.sluice.ScopeStats;
 import dev.sluice.core.alloc.Allocators;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.leak.OwnerRef;
+import dev.sluice.core.leak.StackSampler;
 import dev.sluice.core.reclaim.ReclaimChain;
 import dev.sluice.core.scope.ScopeBudget;
 import dev.sluice.core.scope.ScopeContents;
@@ -52,7 +53,7 @@ public final class CoreScope implements Scope {
   @SuppressWarnings("unused")
   private @Nullable CoreScope parent;
 
-  private final ScopeBudget budget;
+  final ScopeBudget budget;
   private final ScopeContents contents;
   private final Membership unsampled = new Membership(this, null);
   private final @Nullable OwnerRef leakRef;
@@ -92,6 +93,12 @@ public final class CoreScope implements Scope {
   }
 
   @Override
+  public Entry enter() {
+    contents.checkOpen();
+    return ScopeEntry.enter(this);
+  }
+
+  @Override
   public ScopeStats stats() {
     return budget.stats();
   }
@@ -120,7 +127,7 @@ public final class CoreScope implements Scope {
   }
 
   /** Asked first, so that a scope at its limit costs the device nothing. */
-  private @Nullable ScopeBudget refuserOf(long bytes) {
+  @Nullable ScopeBudget refuserOf(long bytes) {
     synchronized (budget.lock) {
       contents.checkOpen();
       return budget.refuserOf(bytes, null);
@@ -174,7 +181,7 @@ public final class CoreScope implements Scope {
   /** Takes over a count on a handle's block, unless it throws. */
   Membership admit(CoreBuffer handle) {
     ScopeContents.SampledHandle sample =
-        contents.admit(handle.allocator, handle.block, handle.size);
+        contents.admit(handle.allocator, handle.block, handle.size, StackSampler.ifChosen(true));
     return sample == null ? unsampled : new Membership(this, sample);
   }
 

@@ -153,6 +153,11 @@ final class CoreLaunch implements Launch {
     }
 
     @Override
+    public long address() {
+      return lease.address();
+    }
+
+    @Override
     public void synchronize() {
       lease.synchronize();
     }

@@ -201,7 +201,7 @@ public final class Housekeeper {
       windowPeaks[0] = 0;
       windowStart = System.nanoTime();
       // Sizes that are in use come back to the caches at once, and count in the next window.
-      allocator.cache.flush();
+      allocator.flushAllCaches();
       allocator.heap.takePeak();
       allocator.chunkManager.trimTo(
           needed == 0 ? 0 : Math.max(withSlack(needed), needed + MIN_SLACK));

@@ -124,6 +124,9 @@ public final class ReclaimChain {
       step(this::settle);
       boolean collectsEarly = isCollectionPromising();
       step(this::askReclaimers);
+      if (effort == ReclaimEffort.RECLAIMERS) {
+        return;
+      }
       if (collectsEarly) {
         step(this::collect);
       }

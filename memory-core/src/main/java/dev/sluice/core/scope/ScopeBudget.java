@@ -1,5 +1,7 @@
 package dev.sluice.core.scope;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.ScopeStats;
 import dev.sluice.core.alloc.Allocator;
@@ -43,6 +45,10 @@ public final class ScopeBudget implements SparseReservation.Payer {
   private long peakBytes;
   private long allocations;
   private HeapUsage.@Nullable Recent recentUsage;
+
+  // What this scope is charged for parts of others' blocks, and where. It counts as one block.
+  private long looseBytes;
+  private @Nullable Allocator looseAllocator;
 
   public ScopeBudget(String name, @Nullable ScopeBudget parent) {
     this.name = parent == null ? name : parent.name + "/" + name;
@@ -174,6 +180,37 @@ public final class ScopeBudget implements SparseReservation.Payer {
         charge(allocator, 0, change);
         peakBytes = mayRefuse ? peak : peakBytes; // A parent or the device may yet refuse.
       }
+    }
+  }
+
+  /** Charges this open scope and its parents for bytes with no block, if their limits allow. */
+  public boolean tryChargeBytes(Allocator allocator, long bytes) {
+    synchronized (lock) {
+      contents.checkOpen();
+      if (refuserOf(bytes, null) != null) {
+        return false;
+      }
+      looseAllocator = allocator;
+      changeLooseBytes(bytes);
+      return true;
+    }
+  }
+
+  /** Takes back such a charge, or as much as is left of it. */
+  public void refundBytes(long bytes) {
+    synchronized (lock) {
+      if (looseBytes > 0) {
+        changeLooseBytes(-Math.min(bytes, looseBytes));
+      }
+    }
+  }
+
+  private void changeLooseBytes(long change) {
+    int blocks = Long.signum(looseBytes + change) - Long.signum(looseBytes);
+    looseBytes += change;
+    for (ScopeBudget budget = this; budget != null; budget = budget.parent) {
+      budget.allocations += Math.max(blocks, 0);
+      budget.charge(requireNonNull(looseAllocator), blocks, change);
     }
   }
 

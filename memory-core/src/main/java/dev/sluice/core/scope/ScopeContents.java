@@ -96,8 +96,8 @@ public final class ScopeContents {
   }
 
   /** Takes over a count on a block for a handle of some size, unless it throws. */
-  public @Nullable SampledHandle admit(Allocator allocator, Block block, long bytes) {
-    Throwable site = StackSampler.ifChosen(true);
+  public @Nullable SampledHandle admit(
+      Allocator allocator, Block block, long bytes, @Nullable Throwable site) {
     synchronized (budget.lock) {
       checkOpen();
       String before = block.scopeName();
@@ -199,6 +199,7 @@ public final class ScopeContents {
   }
 
   private void closeInto(List<Leftover> leftovers) {
+    budget.refundBytes(Long.MAX_VALUE);
     isClosed = true;
     children.reversed().forEach(child -> child.closeInto(leftovers));
     children.clear();
