@@ -4,12 +4,16 @@ import dev.sluice.AdoptedDevice;
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
 import dev.sluice.core.device.CaptureGate;
+import dev.sluice.core.util.Callbacks;
 import dev.sluice.internal.Sizes;
 import dev.sluice.spi.Driver;
 import java.util.List;
+import java.util.concurrent.TimeUnit;
 
 /** A device in the caller's context, which has to be emptied before that context goes. */
 final class CoreAdoptedDevice extends CoreDevice implements AdoptedDevice {
+  private static final long MAX_CALLBACK_NANOS = TimeUnit.SECONDS.toNanos(10);
+
   private boolean isClosed;
 
   CoreAdoptedDevice(Pool pool, String id, Driver driver, boolean isPrivate) {
@@ -30,6 +34,12 @@ final class CoreAdoptedDevice extends CoreDevice implements AdoptedDevice {
       throw new IllegalStateException(
           "%s still has %s of open buffers and %d open queues"
               .formatted(id(), Sizes.format(bytes), queues));
+    }
+    allocator.settle();
+    if (!Callbacks.await(context.lastCallback.get(), MAX_CALLBACK_NANOS)) {
+      throw new IllegalStateException(
+          id()
+              + " cannot close before the release actions of its wrapped memory have run; one is blocked");
     }
     context.gate.awaitOpen(CaptureGate.MAX_WAIT_NANOS);
     if (!context.gate.tryEnter()) {

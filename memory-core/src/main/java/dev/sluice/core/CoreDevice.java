@@ -359,7 +359,7 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
     checkNotNegative("the bytes to keep", keepBytes);
     allocator.trim(keepBytes);
     context.ring.trim();
-    Callbacks.awaitUnlessBlocked(Callbacks.last());
+    Callbacks.awaitUnlessBlocked(Callbacks.last(), Long.MAX_VALUE);
   }
 
   @Override

@@ -49,14 +49,14 @@ import org.jspecify.annotations.Nullable;
 
 /** Core's service to the API. It is public only for {@link ServiceLoader}. Thread-safe. */
 public final class CoreEngine implements Engine {
-  private final BackendRegistry pools = new BackendRegistry(CoreEngine.class.getClassLoader());
+  private final BackendRegistry backends = new BackendRegistry(CoreEngine.class.getClassLoader());
 
   /** Finds the backends, and opens none. */
   public CoreEngine() {}
 
   @Override
   public List<Device> devices(Pool pool) {
-    return pools.devices(pool);
+    return backends.devices(pool);
   }
 
   @Override
@@ -133,7 +133,7 @@ public final class CoreEngine implements Engine {
 
   @Override
   public AdoptedDevice adopt(Pool pool, List<Object> handles) {
-    return pools.adopt(pool, handles);
+    return backends.adopt(pool, handles);
   }
 
   @Override

@@ -14,6 +14,8 @@ import dev.sluice.Scope;
 import dev.sluice.Sluice;
 import dev.sluice.WorkQueue;
 import dev.sluice.core.alloc.Allocators;
+import dev.sluice.core.buffer.CoreBuffer;
+import dev.sluice.core.heap.Block;
 import dev.sluice.core.reclaim.EvictionQueue;
 import dev.sluice.core.reclaim.Spiller;
 import java.util.ArrayList;
@@ -21,6 +23,7 @@ import java.util.List;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -54,6 +57,7 @@ class ContentionTest {
     FutureTask<Buffer> allocation;
     try (var _ = other.pause()) {
       copy = Await.stalled(() -> source.copyTo(target));
+      source.leaseForReading().close(); // It must not be remembered while the copy's pin lasts.
       allocation = Await.stalled(() -> scope.allocate(source.device(), bytes));
       assertThatThrownBy(() -> allocation.get(400, TimeUnit.MILLISECONDS))
           .isInstanceOf(TimeoutException.class);
@@ -68,6 +72,20 @@ class ContentionTest {
     Buffer layer = scope.allocate(gpu, 3 * MIB).allowSpilling();
     allocateDuringCopyOf(layer, 3 * MIB);
     assertThat(layer.isSpilled()).isTrue();
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {1, 14, 15, 16, 40})
+  void aBlockIsLeasedUntilItsLastLeaseCloses(int count) {
+    Buffer buffer = scope.allocate(gpu, MIB);
+    Block block = CoreBuffer.of(buffer).block;
+    for (int round = 0; round < 2; round++) {
+      for (Lease lease : Stream.generate(buffer::lease).limit(count).toList()) {
+        assertThat(block.isLeased()).isTrue();
+        lease.close();
+      }
+      assertThat(block.isMovable()).isTrue();
+    }
   }
 
   @Test

@@ -110,6 +110,24 @@ class CostTest {
   }
 
   @Test
+  void refusalsByTheDriverDoNotEachCompact() {
+    PaperDriver driver = new PaperDriver(true);
+    driver.availableBytes = 8 * MIB;
+    Device device = driver.open();
+    try (Scope scope = Scope.open("test")) {
+      Buffer first = scope.allocate(device, 4 * KIB);
+      while (scope.tryAllocate(device, 4 * KIB).isPresent()) {}
+      Runnable refusal =
+          () -> assertThatThrownBy(() -> device.allocate(MIB)).hasMessageContaining("DRIVER");
+      garbageOf(3, refusal);
+      try (Lease _ = first.lease()) {
+        long afterAChange = garbageOf(1, refusal);
+        assertThat(garbageOf(20, refusal)).isLessThan(afterAChange / 2);
+      }
+    }
+  }
+
+  @Test
   void aCompactionThatChangedNothingIsRepeatedOnlyOnceALeaseHasClosed() {
     Device device = new PaperDriver(true).open();
     device.setLimit(8 * MIB);

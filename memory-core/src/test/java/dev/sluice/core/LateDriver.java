@@ -145,6 +145,11 @@ public final class LateDriver implements QueueDriver {
   }
 
   @Override
+  public Chunk wrap(Object handle, long offset, long bytes) {
+    return allocate(bytes);
+  }
+
+  @Override
   public Chunk allocatePinned(long bytes) {
     return new Memory(Arena.ofAuto().allocate(bytes), true);
   }

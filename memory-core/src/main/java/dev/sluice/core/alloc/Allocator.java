@@ -39,7 +39,7 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>Locks are taken in this order: spiller, compactor, chunk manager, hazard tracker, stripe,
  * heap. Only the first three are ever held across a driver call, and none across a caller's
- * callback.
+ * callback but a log handler.
  */
 public final class Allocator {
   /** How many bytes of small blocks a cache miss brings along, to share the cost of the lock. */

@@ -237,7 +237,7 @@ public final class SparseReservation implements ManagedChunk.Commitment {
   private void sweep(Block block, Run range) {
     Run outer =
         new Run(alignDown(range.from(), backed.granule), alignUp(range.to(), backed.granule));
-    block.addPin();
+    block.add(Block.PIN);
     allocator.device.gate.runOutside(
         () -> {
           try {

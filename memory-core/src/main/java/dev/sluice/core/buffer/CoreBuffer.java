@@ -328,7 +328,7 @@ public final class CoreBuffer extends Handle implements Buffer {
       operation.start(prefetch, List.of(use(0, size, HazardTracker.Mode.READ)), null);
       return operation;
     } finally {
-      unpin();
+      unlease();
     }
   }
 
@@ -376,7 +376,7 @@ public final class CoreBuffer extends Handle implements Buffer {
     try {
       return new CoreLease(allocator, block, start, size, mode);
     } catch (OutOfMemoryError e) {
-      unpin();
+      unlease();
       throw e;
     }
   }

@@ -33,7 +33,7 @@ public final class CoreLease implements Lease {
   private @Nullable Arena arena;
   private @Nullable MemorySegment segment;
 
-  /** Takes over one of the block's pins. */
+  /** Takes over a {@link Block#LEASE} on the block. */
   public CoreLease(
       Allocator allocator, Block block, long start, long size, HazardTracker.Mode mode) {
     this.allocator = allocator;
@@ -93,7 +93,7 @@ public final class CoreLease implements Lease {
 
   /** Returns a second lease on the bytes of this open one. */
   public CoreLease again() {
-    block.addPin();
+    block.add(Block.LEASE);
     return new CoreLease(allocator, block, start, size, mode);
   }
 
@@ -172,7 +172,7 @@ public final class CoreLease implements Lease {
         synchronizeChunk();
       }
     } finally {
-      allocator.drop(block, Block.PIN);
+      allocator.drop(block, Block.LEASE);
       Reference.reachabilityFence(this);
     }
   }

@@ -42,7 +42,7 @@ public final class CoreNativeAllocator implements NativeAllocator {
       owner.budget.contents.admit(allocator, block, bytes, null);
       return leased;
     } catch (RuntimeException | Error e) {
-      allocator.drop(block, Block.OWNER + Block.PIN);
+      allocator.drop(block, Block.OWNER + Block.LEASE);
       liveBytes.add(-bytes);
       throw e;
     }
@@ -108,7 +108,7 @@ public final class CoreNativeAllocator implements NativeAllocator {
     public void free() {
       long bytes = block.askedBytes();
       boolean wasOwned = scope.budget.contents.dismiss(allocator, block, null);
-      allocator.drop(block, wasOwned ? Block.OWNER + Block.PIN : Block.PIN);
+      allocator.drop(block, wasOwned ? Block.OWNER + Block.LEASE : Block.LEASE);
       liveBytes.add(-bytes);
     }
   }

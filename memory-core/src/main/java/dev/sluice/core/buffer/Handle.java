@@ -115,7 +115,7 @@ public abstract sealed class Handle permits CoreBuffer {
   private void admit(Access access, boolean holdsAnother) {
     Spill spill = requireNonNull(Spill.of(block));
     while (!spill.admit(access)) {
-      unpin();
+      allocator.drop(block, access.hold);
       hold(Block.OWNER, false);
       try {
         if (!spill.restore()) {
@@ -131,6 +131,11 @@ public abstract sealed class Handle permits CoreBuffer {
 
   final void unpin() {
     allocator.drop(block, Block.PIN);
+  }
+
+  /** Drops a pin that was taken for an address. */
+  final void unlease() {
+    allocator.drop(block, Block.LEASE);
   }
 
   final void hold(long hold, boolean holdsAnother) {

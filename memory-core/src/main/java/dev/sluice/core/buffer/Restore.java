@@ -36,7 +36,7 @@ final class Restore extends Operation {
       try (CoreBuffer own = handles.get(i)) {
         if (failure == null) {
           own.pin(Access.LEASE_FOR_READING, false);
-          own.unpin();
+          own.unlease();
         }
       } catch (RuntimeException | Error e) {
         failure = e;

@@ -21,11 +21,17 @@ public final class CaptureGate {
   /** How long a thread that needs memory to go back waits for the captures of others. */
   public static final long MAX_WAIT_NANOS = TimeUnit.SECONDS.toNanos(10);
 
+  private static final long MAX_BLOCKED_NANOS = TimeUnit.SECONDS.toNanos(1);
+
   private static final Map<Pool, CaptureGate> BY_POOL = new ConcurrentHashMap<>();
 
   // Guarded by this object's monitor.
   private final List<Runnable> deferred = new ArrayList<>();
   private final List<Thread> capturers = new ArrayList<>();
+
+  /** The threads that are inside with a caller's code. */
+  private final List<Thread> callers = new ArrayList<>();
+
   private int inside;
   private long closedAt;
   private long overdueNanos;
@@ -61,13 +67,41 @@ public final class CaptureGate {
     }
   }
 
+  /** Runs a caller's code for a thread that is inside. It may want a lock that a capturer holds. */
+  void runCallback(Runnable action) {
+    synchronized (this) {
+      callers.add(Thread.currentThread());
+    }
+    try {
+      action.run();
+    } finally {
+      synchronized (this) {
+        callers.remove(Thread.currentThread());
+      }
+    }
+  }
+
   public synchronized boolean isClosed() {
     return !capturers.isEmpty();
   }
 
-  /** Closes the gate once nobody is inside, so that those who are may enter it again. */
+  /**
+   * Closes the gate once nobody is inside, so that those who are may enter it again.
+   *
+   * @throws IllegalStateException if a caller's code stays blocked inside
+   */
   public synchronized void close(Thread capturer) {
-    Uninterruptibles.awaitOn(this, () -> inside == 0, Long.MAX_VALUE);
+    for (boolean wasBlocked = false; inside > 0; ) {
+      Uninterruptibles.awaitOn(this, () -> inside == 0, MAX_BLOCKED_NANOS / 2);
+      boolean isBlocked =
+          callers.stream().anyMatch(it -> it == capturer || it.getState() != Thread.State.RUNNABLE);
+      if (isBlocked && wasBlocked) {
+        throw new IllegalStateException(
+            "a capture cannot begin while the release action of wrapped memory is blocked;"
+                + " begin it without the locks that the action takes");
+      }
+      wasBlocked = isBlocked;
+    }
     if (!isClosed()) {
       closedAt = System.nanoTime();
       overdueNanos = MAX_WAIT_NANOS;

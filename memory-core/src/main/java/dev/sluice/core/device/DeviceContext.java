@@ -36,6 +36,9 @@ public final class DeviceContext {
   public final RouteCounts routes = new RouteCounts();
   public final LeakCounts leaks = new LeakCounts();
 
+  /** The number of the last of its release actions that went to {@link Callbacks}. */
+  public final AtomicLong lastCallback = new AtomicLong();
+
   private final Pool pool;
   private final String id;
   private final MemoryKind kind;

@@ -60,7 +60,7 @@ public class ManagedChunk {
   public final Map<Long, String> refusals;
 
   /** The action of a caller who has wrapped device memory. Set before the first block opens. */
-  public Runnable afterRelease = () -> {};
+  public @Nullable Runnable afterRelease;
 
   /** Of a reserved buffer. Set before its block opens. */
   public @Nullable Commitment reservation;
@@ -145,7 +145,7 @@ public class ManagedChunk {
    */
   public void release() {
     if (origin == Origin.WRAPPED) {
-      Callbacks.run(this::releaseOutsideCaptures);
+      device.lastCallback.accumulateAndGet(Callbacks.run(this::releaseOutsideCaptures), Math::max);
     } else {
       releaseOutsideCaptures();
     }
@@ -164,7 +164,9 @@ public class ManagedChunk {
       ImportCache.dropAllOf(this);
       HostRegistrationCache.dropAll(origin == Origin.WRAPPED ? null : memory);
       chunk.release();
-      afterRelease.run();
+      if (afterRelease != null) {
+        device.gate.runCallback(afterRelease);
+      }
     } catch (RuntimeException | Error e) {
       Log.warn("releasing " + Sizes.format(size) + " on " + device.id() + " failed", e);
     }

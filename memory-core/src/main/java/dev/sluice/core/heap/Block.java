@@ -14,8 +14,8 @@ import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A range of a chunk: an entry of the slab while an allocation occupies it, and a node of the
- * {@link TlsfIndex} throughout. Blocks are recycled; handles never are.
+ * A range of a chunk: what one allocation occupies, or a hole, and in both cases a node of the
+ * {@link TlsfIndex}. Blocks are recycled; handles never are.
  *
  * <p>One word holds the count of owners (handles), the count of pins (accesses and leases) and some
  * flags. Whoever takes both counts to zero releases the block. A count is raised only while there
@@ -29,15 +29,17 @@ public sealed class Block extends BlockFields implements Location.Tenant {
   public static final long OWNER = 1;
   public static final long PIN = 1L << 29;
   private static final long OWNERS = PIN - 1;
-  private static final long PINS = OWNERS * PIN;
+  private static final long ONE_LEASE = 1L << 55;
+  private static final long PINS = ONE_LEASE - PIN;
 
   /**
-   * One of the pins is a lease, or was since there were last none. Any other pin ends by itself.
+   * How many of the pins are leases. Any other pin ends by itself. A count that has filled these
+   * bits stays there until all pins have gone.
    */
-  private static final long LEASED = 1L << 58;
+  private static final long LEASES = 15 * ONE_LEASE;
 
   /** A {@link #PIN} that is a lease. */
-  public static final long LEASE = PIN | LEASED;
+  public static final long LEASE = PIN | ONE_LEASE;
 
   /** Has {@link BlockExtras}, which the next tenant must not inherit. */
   public static final long HAS_EXTRAS = 1L << 59;
@@ -76,7 +78,7 @@ public sealed class Block extends BlockFields implements Location.Tenant {
   private volatile @Nullable BlockExtras extras;
   private volatile long state;
 
-  /** Holds {@link #requestedBytes} or {@link #lastUse}: no block has both, and size counts. */
+  /** Holds {@link #requestedBytes} or {@link #lastUse}, which no block needs at once. */
   private long bytesOrPoint;
 
   /** The leak reference to the first handle, which the block keeps reachable. */
@@ -149,7 +151,8 @@ public sealed class Block extends BlockFields implements Location.Tenant {
         return false;
       }
       if ((seen & field) == field) {
-        throw new IllegalStateException("a block has too many handles or leases: " + OWNERS);
+        throw new IllegalStateException(
+            "a block has too many handles or leases: " + field / Long.lowestOneBit(field));
       }
       if ((seen & obstacles) != 0) {
         awaitClear(obstacles);
@@ -160,29 +163,45 @@ public sealed class Block extends BlockFields implements Location.Tenant {
   }
 
   private static long with(long state, long hold) {
-    long kept = (state & PINS) == 0 ? state & ~LEASED : state;
-    return (kept + (hold & ~LEASED)) | (hold & LEASED);
+    long kept = (state & PINS) == 0 ? state & ~LEASES : state;
+    return kept + counted(kept, hold);
+  }
+
+  private static long counted(long state, long hold) {
+    return (state & LEASES) == LEASES ? hold & ~ONE_LEASE : hold;
   }
 
   /** Makes the caller's pin a lease. */
   public void markLeased() {
-    setFlag(LEASED, true);
+    add(ONE_LEASE);
   }
 
-  /** Adds a pin to a block that the caller has pinned. */
-  public void addPin() {
-    long _ = (long) STATE.getAndAdd(this, PIN);
+  /** Adds a {@link #PIN} or a {@link #LEASE} to a block that the caller has pinned. */
+  public void add(long hold) {
+    long seen;
+    do {
+      seen = state;
+    } while (!STATE.compareAndSet(this, seen, with(seen, hold)));
   }
 
   /** Removes what {@link #tryHold} added, and returns the state that this leaves. */
   public long drop(long hold) {
-    long count = hold & ~LEASED;
-    return (long) STATE.getAndAdd(this, -count) - count;
+    return (hold & ONE_LEASE) == 0 ? (long) STATE.getAndAdd(this, -hold) - hold : dropLease(hold);
+  }
+
+  private long dropLease(long hold) {
+    while (true) {
+      long seen = state;
+      long left = seen - counted(seen, hold);
+      if (STATE.compareAndSet(this, seen, left)) {
+        return left;
+      }
+    }
   }
 
   /** Returns whether nothing holds the block, and its release has nothing to end. */
   public static boolean isBlank(long state) {
-    return (state & ~LEASED) == 0;
+    return (state & ~LEASES) == 0;
   }
 
   public static boolean isSpillableAndUnpinned(long state) {
@@ -207,7 +226,7 @@ public sealed class Block extends BlockFields implements Location.Tenant {
 
   public boolean isLeased() {
     long seen = state;
-    return (seen & PINS) != 0 && (seen & LEASED) != 0;
+    return (seen & PINS) != 0 && (seen & LEASES) != 0;
   }
 
   public boolean hasOnePin() {
@@ -310,7 +329,7 @@ public sealed class Block extends BlockFields implements Location.Tenant {
 
   private static boolean isMovable(long state, long ignored) {
     return (state & OWNERS) != 0
-        && (state & ~(OWNERS | LEASED | HAS_EXTRAS | SPILLABLE | WANTED | ignored)) == 0;
+        && (state & ~(OWNERS | LEASES | HAS_EXTRAS | SPILLABLE | WANTED | ignored)) == 0;
   }
 
   /**
@@ -322,7 +341,7 @@ public sealed class Block extends BlockFields implements Location.Tenant {
     long ignored = mayBeBusy ? HAS_LOG : 0;
     // An owner that comes or goes, or an operation that ends, is no reason to give up.
     for (long seen = state; isMovable(seen, ignored); seen = state) {
-      if (STATE.compareAndSet(this, seen, (seen | PIN | MOVING) & ~(WANTED | LEASED))) {
+      if (STATE.compareAndSet(this, seen, (seen | PIN | MOVING) & ~(WANTED | LEASES))) {
         return true;
       }
     }

@@ -63,7 +63,7 @@ public final class CaptureRegion {
     Block part = new Block(whole.backing, start + range.offset, bytes);
     part.open(0, Block.OWNER);
     part.writableExtras().releasePart = () -> giveBack(part, range);
-    whole.addPin();
+    whole.add(Block.LEASE);
     parts.add(part);
     return part;
   }
@@ -73,7 +73,7 @@ public final class CaptureRegion {
       parts.remove(part);
       index.free(range);
     }
-    allocator.drop(whole, Block.PIN);
+    allocator.drop(whole, Block.LEASE);
   }
 
   synchronized boolean contains(Block block) {
@@ -84,7 +84,7 @@ public final class CaptureRegion {
   synchronized List<CoreLease> leaseParts() {
     List<CoreLease> leases = new ArrayList<>();
     for (Block part : parts) {
-      if (part.tryHold(Block.PIN, true)) {
+      if (part.tryHold(Block.LEASE, true)) {
         leases.add(new CoreLease(allocator, part, 0, part.size, HazardTracker.Mode.UPDATE));
       }
     }

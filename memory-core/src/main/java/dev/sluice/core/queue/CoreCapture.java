@@ -38,7 +38,15 @@ public final class CoreCapture {
     if (registrations != null) {
       registrations.beginCapture();
     }
-    gate.close(capturer);
+    try {
+      gate.close(capturer);
+    } catch (IllegalStateException e) {
+      if (registrations != null) {
+        registrations.endCapture();
+      }
+      region.lease.close();
+      throw e;
+    }
     CaptureGate.ANY_DEVICE.close(capturer);
   }
 

@@ -21,6 +21,7 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.NavigableSet;
 import java.util.TreeSet;
+import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
 import java.util.function.LongUnaryOperator;
 import org.eclipse.collections.impl.map.mutable.primitive.ObjectLongHashMap;
@@ -36,6 +37,9 @@ import org.jspecify.annotations.Nullable;
 public final class Compactor {
   private static final long MIN_WASTE = 2 * MIB;
 
+  /** How long a driver is taken to refuse as it did, while no block changes. */
+  private static final long REFUSAL_LIFE_NANOS = TimeUnit.SECONDS.toNanos(1);
+
   /** Up to this many blocks, looking at them all costs no more than a spill does. */
   private static final int FEW_BLOCKS = 256;
 
@@ -48,6 +52,9 @@ public final class Compactor {
 
   /** The {@link #fingerprint} at the last defragmentation that changed nothing. */
   private long fruitlessFingerprint;
+
+  private long fruitlessAt;
+  private boolean wasFruitlessAtLimit;
 
   /** How many more bytes one compaction may move. */
   public static final class Budget {
@@ -98,7 +105,10 @@ public final class Compactor {
    */
   synchronized void defragment(Budget budget, boolean isRepeatable, BooleanSupplier isEnough) {
     long before = fingerprint();
-    if (allocator.device.gate.isClosed() || (isRepeatable && before == fruitlessFingerprint)) {
+    boolean isRecent = System.nanoTime() - fruitlessAt < REFUSAL_LIFE_NANOS;
+    if (allocator.device.gate.isClosed()
+        || (before == fruitlessFingerprint
+            && (isRecent || (isRepeatable && wasFruitlessAtLimit)))) {
       return;
     }
     if (compactAndRepack(budget, isEnough)) {
@@ -112,10 +122,11 @@ public final class Compactor {
           }
         });
     if (!retryOnceDrained(accessed, budget, isEnough)
-        && isRepeatable
         && fingerprint() == before
         && !allocator.device.gate.isClosed()) {
       fruitlessFingerprint = before;
+      fruitlessAt = System.nanoTime();
+      wasFruitlessAtLimit = isRepeatable;
     }
   }
 

@@ -105,16 +105,17 @@ public final class Housekeeper {
     };
   }
 
-  /** Returns whether there is any. */
+  /** Returns whether there is any, and all have ended. */
   boolean askReclaimers(long bytes) {
+    boolean haveEnded = true;
     if (!RECLAIMING.isBound()) {
       for (Reclaimer reclaimer : reclaimers) {
         Runnable call =
             () -> ScopedValue.where(RECLAIMING, true).run(() -> reclaimer.reclaim(bytes));
-        Callbacks.runAndAwait(() -> guarded("a reclaimer", call));
+        haveEnded &= Callbacks.runAndAwait(() -> guarded("a reclaimer", call));
       }
     }
-    return !reclaimers.isEmpty();
+    return haveEnded && !reclaimers.isEmpty();
   }
 
   void noteRefusal() {
@@ -141,10 +142,10 @@ public final class Housekeeper {
     CLOCK.execute(
         () -> {
           for (Allocator device : devices) {
-            Housekeeper leakRef = Reclamation.of(device).housekeeper;
-            Future<?> tick = leakRef.nextTick;
+            Housekeeper housekeeper = Reclamation.of(device).housekeeper;
+            Future<?> tick = housekeeper.nextTick;
             if (tick != null && tick.cancel(false)) {
-              leakRef.isScheduled.set(false);
+              housekeeper.isScheduled.set(false);
             }
           }
           afterwards.run();

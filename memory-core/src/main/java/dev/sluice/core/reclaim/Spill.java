@@ -168,7 +168,7 @@ public final class Spill implements BlockExtras.Residency {
     synchronized (this) {
       if (isAllowed && !isSpilled && block.hasOnePin()) {
         stale = replaceHolder(new Holder(file, offset));
-        file.addPin();
+        file.add(Block.PIN);
       }
     }
     release(stale);

@@ -90,7 +90,7 @@ public final class ScopeBudget implements SparseReservation.Payer {
   }
 
   private long chargeFor(Block block) {
-    return SparseReservation.of(block) == null ? block.liveBytes() : growing.getOrThrow(block);
+    return SparseReservation.of(block) == null ? block.liveBytes() : growing.get(block);
   }
 
   /** Returns the budget, this or a parent's, that a block would pass. A null block is a new one. */

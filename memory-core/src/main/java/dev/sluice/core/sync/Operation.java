@@ -356,8 +356,13 @@ public class Operation implements Fence {
   @Override
   public final void await() {
     awaitEnd();
+    report(Long.MAX_VALUE);
+  }
+
+  /** Gives the release actions some time, and throws the failure of this, which has ended. */
+  private void report(long nanos) {
     if (lastCallback > 0) {
-      Callbacks.awaitUnlessBlocked(lastCallback);
+      Callbacks.awaitUnlessBlocked(lastCallback, nanos);
     }
     isFailureReported = true;
     Failures.rethrow(failure);
@@ -365,10 +370,12 @@ public class Operation implements Fence {
 
   @Override
   public final boolean await(Duration timeout) {
-    if (!Uninterruptibles.await(done, TimeUnit.NANOSECONDS.convert(timeout))) {
+    long start = System.nanoTime();
+    long nanos = Math.max(0, TimeUnit.NANOSECONDS.convert(timeout));
+    if (!Uninterruptibles.await(done, nanos)) {
       return false;
     }
-    await();
+    report(nanos - (System.nanoTime() - start));
     return true;
   }
 
@@ -384,7 +391,7 @@ public class Operation implements Fence {
     Runnable complete =
         () -> {
           awaitEnd();
-          Callbacks.awaitUnlessBlocked(lastCallback);
+          Callbacks.awaitUnlessBlocked(lastCallback, Long.MAX_VALUE);
           Throwable cause = failure;
           if (cause == null) {
             future.complete(null);

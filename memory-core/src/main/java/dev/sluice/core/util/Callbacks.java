@@ -1,6 +1,5 @@
 package dev.sluice.core.util;
 
-import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
@@ -45,30 +44,54 @@ public final class Callbacks {
 
   private Callbacks() {}
 
-  /** Runs an action that does not throw: here if this thread may, or else soon. */
-  public static void run(Runnable action) {
+  /**
+   * Runs an action that does not throw: here if this thread may, or else soon. Returns its number,
+   * or 0.
+   */
+  public static long run(Runnable action) {
     if (Workers.onWorker()) {
-      submit(new Callback(action));
-    } else {
-      action.run();
+      return submit(new Callback(action));
     }
+    action.run();
+    return 0;
   }
 
-  /** Runs an action likewise, and waits a while for it. */
-  public static void runAndAwait(Runnable action) {
-    CountDownLatch done = new CountDownLatch(1);
-    run(
-        () -> {
-          action.run();
-          done.countDown();
-        });
-    Uninterruptibles.await(done, MAX_WAIT_NANOS);
+  /**
+   * Runs an action likewise, but behind no other, and waits for it unless it stays blocked. Returns
+   * whether it has ended.
+   */
+  public static boolean runAndAwait(Runnable action) {
+    if (!Workers.onWorker()) {
+      action.run();
+      return true;
+    }
+    Thread thread = Workers.daemon("sluice-callbacks", action);
+    thread.start();
+    for (long blocked = 0; thread.isAlive() && blocked < MAX_WAIT_NANOS; ) {
+      long start = System.nanoTime();
+      Uninterruptibles.pause(POLL_NANOS);
+      blocked += thread.getState() == Thread.State.RUNNABLE ? 0 : System.nanoTime() - start;
+    }
+    return !thread.isAlive();
   }
 
-  private static synchronized void submit(Callback callback) {
+  private static synchronized long submit(Callback callback) {
     callback.number = submitted + 1;
     SUBMIT.run(callback);
     submitted = callback.number;
+    return callback.number;
+  }
+
+  /** Waits for the callbacks up to a number, unless one of them asks. False if the time ran out. */
+  public static boolean await(long number, long nanos) {
+    long start = System.nanoTime();
+    while (finished < number && runner != Thread.currentThread()) {
+      if (System.nanoTime() - start >= nanos) {
+        return false;
+      }
+      Uninterruptibles.pause(POLL_NANOS);
+    }
+    return true;
   }
 
   /** Returns the number of the last callback so far. */
@@ -80,9 +103,10 @@ public final class Callbacks {
    * Waits for the callbacks up to a number, so that brief ones have run when a caller goes on. It
    * does not wait for one that is itself waiting, perhaps for this caller.
    */
-  public static void awaitUnlessBlocked(long number) {
+  public static void awaitUnlessBlocked(long number, long nanos) {
     long start = System.nanoTime();
-    while (finished < number && !isBlocked() && System.nanoTime() - start < MAX_WAIT_NANOS) {
+    long patience = Math.min(nanos, MAX_WAIT_NANOS);
+    while (finished < number && !isBlocked() && System.nanoTime() - start < patience) {
       Uninterruptibles.pause(POLL_NANOS);
     }
   }
