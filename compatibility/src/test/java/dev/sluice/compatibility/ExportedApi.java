@@ -2,10 +2,13 @@ package dev.sluice.compatibility;
 
 import java.io.IOException;
 import java.lang.classfile.Attributes;
+import java.lang.classfile.ClassElement;
 import java.lang.classfile.ClassFile;
 import java.lang.classfile.ClassModel;
 import java.lang.classfile.ClassTransform;
 import java.lang.classfile.CodeModel;
+import java.lang.classfile.FieldModel;
+import java.lang.classfile.MethodModel;
 import java.lang.classfile.MethodTransform;
 import java.lang.classfile.attribute.ModuleAttribute;
 import java.lang.reflect.AccessFlag;
@@ -24,8 +27,8 @@ import java.util.zip.ZipFile;
 import java.util.zip.ZipOutputStream;
 
 /**
- * The public classes of the packages that a module exports to everyone, without their code. A
- * module with no descriptor exports the package of its own name.
+ * The public classes of the packages that a module exports to everyone, without their code or
+ * hidden members. A module with no descriptor exports the package of its own name.
  *
  * @param classes the class files, by their paths in a jar
  */
@@ -92,7 +95,7 @@ record ExportedApi(String module, SortedMap<String, byte[]> classes) {
       try (Stream<Path> files = Files.list(built.resolve(name))) {
         for (Path file : files.filter(path -> path.toString().endsWith(".class")).toList()) {
           if (isReachable(file)) {
-            classes.put(name + "/" + file.getFileName(), withoutCode(file));
+            classes.put(name + "/" + file.getFileName(), signaturesOf(file));
           }
         }
       }
@@ -108,13 +111,25 @@ record ExportedApi(String module, SortedMap<String, byte[]> classes) {
         && (nested < 0 || isReachable(file.resolveSibling(name.substring(0, nested) + ".class")));
   }
 
-  private static byte[] withoutCode(Path file) throws IOException {
+  private static byte[] signaturesOf(Path file) throws IOException {
     ClassFile files = ClassFile.of(ClassFile.ConstantPoolSharingOption.NEW_POOL);
     ClassModel type = files.parse(file);
     return files.transformClass(
         type,
-        ClassTransform.transformingMethods(
-            MethodTransform.dropping(part -> part instanceof CodeModel)));
+        ClassTransform.dropping(ExportedApi::isHidden)
+            .andThen(
+                ClassTransform.transformingMethods(
+                    MethodTransform.dropping(part -> part instanceof CodeModel))));
+  }
+
+  /** japicmp would count the loss of such a member as a break. */
+  private static boolean isHidden(ClassElement part) {
+    int visible = ClassFile.ACC_PUBLIC | ClassFile.ACC_PROTECTED;
+    return switch (part) {
+      case MethodModel method -> (method.flags().flagsMask() & visible) == 0;
+      case FieldModel field -> (field.flags().flagsMask() & visible) == 0;
+      default -> false;
+    };
   }
 
   /** Reads what {@link #writeTo} wrote. */
