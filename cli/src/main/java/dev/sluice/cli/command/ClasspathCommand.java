@@ -24,17 +24,6 @@ import picocli.CommandLine.ExitCode;
     name = "classpath",
     description = "Print the library with all backends, for java -cp and jshell.")
 public final class ClasspathCommand implements Callable<Integer> {
-  /** A class from each jar that the library does not need. */
-  private static final List<Class<?>> COMMAND_ONLY =
-      List.of(
-          ClasspathCommand.class,
-          CommandLine.class,
-          Conformance.class,
-          Trace.class,
-          CSVFormat.class,
-          IOUtils.class,
-          Encoder.class);
-
   private final Terminal terminal;
 
   public ClasspathCommand(Terminal terminal) {
@@ -45,7 +34,7 @@ public final class ClasspathCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException, URISyntaxException {
     Set<Path> commandOnly = new HashSet<>();
-    for (Class<?> type : COMMAND_ONLY) {
+    for (Class<?> type : oneFromEachCommandJar()) {
       commandOnly.add(
           Path.of(type.getProtectionDomain().getCodeSource().getLocation().toURI()).toRealPath());
     }
@@ -58,5 +47,17 @@ public final class ClasspathCommand implements Callable<Integer> {
     }
     terminal.out().println(library);
     return ExitCode.OK;
+  }
+
+  /** Not a constant, or every command would open these jars as it starts. */
+  private static List<Class<?>> oneFromEachCommandJar() {
+    return List.of(
+        ClasspathCommand.class,
+        CommandLine.class,
+        Conformance.class,
+        Trace.class,
+        CSVFormat.class,
+        IOUtils.class,
+        Encoder.class);
   }
 }
