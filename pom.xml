@@ -28,6 +28,7 @@
     <module>backend-vulkan</module>
     <module>weights</module>
     <module>integrations/dlpack</module>
+    <module>integrations/engines</module>
     <module>integrations/djl</module>
     <module>integrations/onnxruntime</module>
     <module>integrations/micrometer</module>

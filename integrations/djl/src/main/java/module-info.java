@@ -6,6 +6,7 @@ module dev.sluice.djl {
   requires transitive dev.sluice.weights;
   requires ai.djl.pytorch_engine;
   requires dev.sluice.dlpack;
+  requires dev.sluice.engines;
 
   exports dev.sluice.djl;
 }

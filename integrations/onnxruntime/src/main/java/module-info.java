@@ -3,6 +3,7 @@
 module dev.sluice.onnxruntime {
   requires transitive com.microsoft.onnxruntime;
   requires transitive dev.sluice;
+  requires dev.sluice.engines;
 
   exports dev.sluice.onnxruntime;
 }

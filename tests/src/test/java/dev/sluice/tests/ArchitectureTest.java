@@ -56,6 +56,7 @@ class ArchitectureTest {
           "weights",
           "integrations/djl",
           "integrations/dlpack",
+          "integrations/engines",
           "integrations/micrometer",
           "integrations/onnxruntime");
 
@@ -101,10 +102,11 @@ class ArchitectureTest {
       dev.sluice.opencl      | dev.sluice.spi dev.sluice.internal org.jocl..
       dev.sluice.vulkan      | dev.sluice.spi dev.sluice.internal org.lwjgl..
       dev.sluice.weights     | dev.sluice.internal com.fasterxml.jackson.core..
-      dev.sluice.djl         | dev.sluice.weights dev.sluice.dlpack ai.djl..
+      dev.sluice.djl         | dev.sluice.weights dev.sluice.dlpack dev.sluice.engines ai.djl..
       dev.sluice.dlpack      | jcuda..
+      dev.sluice.engines     | dev.sluice.internal
       dev.sluice.micrometer  | io.micrometer..
-      dev.sluice.onnxruntime | ai.onnxruntime..
+      dev.sluice.onnxruntime | dev.sluice.engines ai.onnxruntime..
       """)
   void eachPackageUsesOnlyTheApiAndWhatIsListed(String own, String others) {
     String allowed =
