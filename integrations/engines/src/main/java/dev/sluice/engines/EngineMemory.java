@@ -23,6 +23,7 @@ final class EngineMemory implements NativeAllocator.Cache {
   private final Map<Long, Allocation> allocations = new ConcurrentHashMap<>();
 
   private final NativeAllocator pool = Engine.get().nativeAllocator();
+  private final MallocTrimmer malloc = new MallocTrimmer();
 
   final Accounts accounts = new Accounts(pool);
 
@@ -34,6 +35,7 @@ final class EngineMemory implements NativeAllocator.Cache {
   @Override
   public void trim() {
     Shim.trim();
+    malloc.onTrim();
   }
 
   @Override
@@ -58,6 +60,7 @@ final class EngineMemory implements NativeAllocator.Cache {
             entered != null ? owner.label : "");
     long address = allocation.address();
     try {
+      malloc.onAllocation(pool.liveBytes());
       allocations.put(address, allocation);
       return address;
     } catch (OutOfMemoryError | StackOverflowError e) {

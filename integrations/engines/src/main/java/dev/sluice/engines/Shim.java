@@ -134,6 +134,9 @@ final class Shim {
   /** Frees every empty slab. */
   static native void trim();
 
+  /** Calls {@code malloc_trim}, where the C library has it. */
+  static native void trimMalloc();
+
   /** Returns the address of a new account, or 0 if {@code malloc} fails. */
   static native long openAccount();
 
