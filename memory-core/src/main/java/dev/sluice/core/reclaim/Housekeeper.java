@@ -71,6 +71,8 @@ public final class Housekeeper {
   private final long[] windowPeaks = new long[IDLE_WINDOWS + 1];
   private final long[] tickPeaks = new long[COLD_TICKS];
   private int tick;
+  private int quietWindows;
+  private long carvedAtLastWindow;
   private long windowStart = System.nanoTime();
   private Pressure level = Pressure.NORMAL;
   private long usedAtLastCompaction = -1;
@@ -204,8 +206,13 @@ public final class Housekeeper {
       // Sizes that are in use come back to the caches at once, and count in the next window.
       allocator.flushAllCaches();
       allocator.heap.takePeak();
+      long carved = allocator.heap.carvedBytes();
+      quietWindows = carved == carvedAtLastWindow ? Math.min(quietWindows + 1, IDLE_WINDOWS) : 0;
+      carvedAtLastWindow = carved;
+      // Only a device that is still allocating has a use for slack.
+      boolean isQuiet = needed == 0 || quietWindows == IDLE_WINDOWS;
       allocator.chunkManager.trimTo(
-          needed == 0 ? 0 : Math.max(withSlack(needed), needed + MIN_SLACK));
+          isQuiet ? needed : Math.max(withSlack(needed), needed + MIN_SLACK));
     }
   }
 
