@@ -54,6 +54,22 @@
       <artifactId>sluice-backend-opencl</artifactId>
       <scope>test</scope>
     </dependency>
+    <dependency>
+      <groupId>dev.sluice</groupId>
+      <artifactId>sluice-test-support</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>dev.sluice</groupId>
+      <artifactId>sluice-onnxruntime</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>ai.djl.onnxruntime</groupId>
+      <artifactId>onnxruntime-engine</artifactId>
+      <version>${djl.version}</version>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 
   <profiles>
@@ -93,7 +109,32 @@
         <configuration>
           <!-- A small heap, so that whatever an array or a manager leaves behind fails a test. -->
           <argLine>${test.jvm.flags} -Xmx64m</argLine>
+          <systemPropertyVariables>
+            <ai.djl.default_engine>PyTorch</ai.djl.default_engine>
+          </systemPropertyVariables>
         </configuration>
+        <executions>
+          <execution>
+            <id>default-test</id>
+            <configuration>
+              <excludedGroups>allocator</excludedGroups>
+            </configuration>
+          </execution>
+          <!-- An allocator is installed for good, so its tests have a JVM to themselves. -->
+          <execution>
+            <id>allocator</id>
+            <goals>
+              <goal>test</goal>
+            </goals>
+            <configuration>
+              <groups>allocator</groups>
+              <systemPropertyVariables>
+                <sluice.idle.time>1s</sluice.idle.time>
+                <ai.djl.pytorch.num_threads>2</ai.djl.pytorch.num_threads>
+              </systemPropertyVariables>
+            </configuration>
+          </execution>
+        </executions>
       </plugin>
     </plugins>
   </build>

@@ -22,6 +22,11 @@
       <artifactId>sluice-memory-core</artifactId>
       <scope>runtime</scope>
     </dependency>
+    <dependency>
+      <groupId>dev.sluice</groupId>
+      <artifactId>sluice-test-support</artifactId>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 
   <profiles>

@@ -31,5 +31,10 @@
       <artifactId>onnxruntime</artifactId>
       <version>1.29.0</version>
     </dependency>
+    <dependency>
+      <groupId>dev.sluice</groupId>
+      <artifactId>sluice-test-support</artifactId>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 </project>

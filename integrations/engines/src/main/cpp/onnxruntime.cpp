@@ -109,6 +109,7 @@ bool isInParallelLoop() {
 
 thread_local bool isProbing;
 std::atomic<bool> hasProbed;
+bool isStackReadable;
 
 void computeProbe(void*, void* context);
 
@@ -116,7 +117,7 @@ void computeProbe(void*, void* context);
 void probeIteration(void*, size_t) {
   if (isProbing && !hasProbed) {
     bool isAboveIteration = false;
-    findOnStack([&](uintptr_t function) {
+    isStackReadable = findOnStack([&](uintptr_t function) {
       if (function == reinterpret_cast<uintptr_t>(computeProbe)) {
         return true;
       }
@@ -181,6 +182,9 @@ void probe(void* environment, const char* dynamicBlockBase) {
   Owned<RELEASE_VALUE> output;
   const char* name = "y";
   check(RUN, session.object, nullptr, nullptr, nullptr, size_t{0}, &name, size_t{1}, &output.object);
+  if (!isStackReadable) {
+    throw Refusal("its stack frames cannot be unwound");
+  }
 }
 
 // ---- The allocator
@@ -229,7 +233,7 @@ void install() {
   api = apiBase()->getApi(API_VERSION);
   // This is the process's one environment. The reference is kept, as the allocator is.
   void* environment;
-  check(CREATE_ENV, LOG_WARNINGS, "sluice", &environment);
+  check(CREATE_ENV, LOG_WARNINGS, "ort-java", &environment);
   // The pool has two ways to split a loop.
   loopFunctionCount = 0;
   probe(environment, "0");

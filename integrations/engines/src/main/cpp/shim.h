@@ -32,17 +32,17 @@ void* allocateBlock(Owner owner, size_t bytes);
 // Returns false, and does nothing, if the address is not from allocateBlock.
 bool freeBlock(void* address);
 
-// Opens the first library in the process whose file name starts with a prefix.
-inline void* loadedLibrary(const char* prefix) {
+// Opens the first library in the process whose file name contains some text.
+inline void* loadedLibrary(const char* name) {
   struct Search {
-    const char* prefix;
+    const char* name;
     const char* path;
-  } search{prefix, nullptr};
+  } search{name, nullptr};
   dl_iterate_phdr(
       [](dl_phdr_info* library, size_t, void* data) {
         auto* wanted = static_cast<Search*>(data);
         const char* slash = std::strrchr(library->dlpi_name, '/');
-        if (slash != nullptr && std::strstr(slash, wanted->prefix) == slash + 1) {
+        if (slash != nullptr && std::strstr(slash, wanted->name) != nullptr) {
           wanted->path = library->dlpi_name;
         }
         return wanted->path != nullptr ? 1 : 0;

@@ -15,8 +15,9 @@ public final class OrtHook {
   private OrtHook() {}
 
   /**
-   * Registers the allocator, for good. A second call does nothing. Java's {@code OrtEnvironment}
-   * should exist by now, since the options of the first environment are those that count.
+   * Registers the allocator, for good. A second call does nothing. It creates the native
+   * environment if there is none, and the log level and thread pools of a later one are then
+   * ignored.
    *
    * @throws UnsupportedOperationException if it cannot, and then nothing has changed
    */

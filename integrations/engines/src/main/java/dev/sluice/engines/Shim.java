@@ -131,6 +131,9 @@ final class Shim {
   /** Returns why it could not, or null. */
   static native @Nullable String hookTorch();
 
+  /** Returns whether it could. The callback is {@link FailedRuns}. */
+  static native boolean wrapDjlRuns(Class<?> binding, Class<?> callback);
+
   /** Frees every empty slab. */
   static native void trim();
 

@@ -11,7 +11,8 @@ public final class TorchHook {
   private TorchHook() {}
 
   /**
-   * Sets the allocator, for good. A second call does nothing.
+   * Sets the allocator, for good. A second call does nothing. Some class on the stack should be
+   * DJL's, or have a loader that sees DJL.
    *
    * @param version PyTorch's, as in {@code 2.7.1}
    * @throws UnsupportedOperationException if it cannot, and then nothing has changed
@@ -27,5 +28,6 @@ public final class TorchHook {
       throw Shim.unsupported(VERSIONS.engine(), failure);
     }
     isInstalled = true;
+    FailedRuns.watch();
   }
 }

@@ -18,13 +18,16 @@ public final class OrtAllocator {
 
   /**
    * Registers the allocator with the {@link OrtEnvironment}, for the life of the process. Create an
-   * environment with options of your own before this. A second call does nothing.
+   * environment with a log level or thread pools of your own before this. A second call does
+   * nothing.
    *
    * @throws UnsupportedOperationException on a platform or a version of ONNX Runtime that Sluice
    *     does not know, or if Sluice was built without a C++ compiler; nothing is registered
    */
   public static void install() {
-    var _ = OrtEnvironment.getEnvironment();
+    // This loads the library. Java's environment is left to the application: DJL's engine refuses
+    // to start if there is one already.
+    var _ = OrtEnvironment.getAvailableProviders();
     OrtHook.install();
   }
 

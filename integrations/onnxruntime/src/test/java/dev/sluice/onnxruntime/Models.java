@@ -8,13 +8,17 @@ import ai.onnxruntime.OrtSession;
 import java.io.ByteArrayOutputStream;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
+import java.util.List;
+import java.util.Random;
 
 /** Writes small models as protocol buffers, with the field numbers of {@code onnx.proto}. */
 final class Models {
   static final int FLOAT = 1;
   static final int UINT8 = 2;
+  static final int INT32 = 6;
   static final int INT64 = 7;
   static final int STRING = 8;
+  static final int FLOAT16 = 10;
 
   private Models() {}
 
@@ -49,14 +53,62 @@ final class Models {
         output("a", FLOAT));
   }
 
-  private static OrtSession open(byte[]... parts) throws OrtException {
-    byte[] graph = field(7, field(2, "test"), join(parts));
+  /** Two branches, each x · w · w' with softmax between, and their sum. x is [any, 64]. */
+  static byte[] network() {
+    Random random = new Random(1);
+    byte[] graph = join(node("Add", "y", "a", "b"), input("x", FLOAT), output("y", FLOAT));
+    for (String branch : List.of("a", "b")) {
+      graph =
+          join(
+              graph,
+              weights(branch + "Up", 64, 512, random),
+              weights(branch + "Down", 512, 64, random),
+              node("MatMul", branch + "1", "x", branch + "Up"),
+              node("Softmax", branch + "2", branch + "1"),
+              node("MatMul", branch, branch + "2", branch + "Down"));
+    }
+    return model(17, graph);
+  }
+
+  /**
+   * Attention of x, [1, length, 8 × 16] in half precision, to itself. The kernel allocates inside a
+   * parallel loop, and so on the session's intra-op threads too.
+   */
+  static byte[] attention() {
+    byte[] node = join(field(4, "GroupQueryAttention"), field(7, "com.microsoft"), field(2, "y"));
+    node = join(node, field(2, "keys"), field(2, "values"));
+    for (String input : List.of("x", "x", "x", "", "", "last", "length")) {
+      node = join(node, field(1, input));
+    }
+    for (String attribute : List.of("num_heads", "kv_num_heads")) {
+      node = join(node, field(5, field(1, attribute), field(3, 8), field(20, 2)));
+    }
+    byte[] inputs = join(input("x", FLOAT16), input("last", INT32), input("length", INT32));
+    return join(
+        model(17, field(1, node), inputs, output("y", FLOAT16)),
+        field(8, field(1, "com.microsoft"), field(2, 1)));
+  }
+
+  private static byte[] weights(String name, int rows, int columns, Random random) {
+    float[] values = new float[rows * columns];
+    for (int i = 0; i < values.length; i++) {
+      values[i] = random.nextFloat(-1, 1);
+    }
+    byte[] bytes = MemorySegment.ofArray(values).toArray(ValueLayout.JAVA_BYTE);
+    return field(
+        5, field(1, rows), field(1, columns), field(2, FLOAT), field(8, name), field(9, bytes));
+  }
+
+  private static byte[] model(int operatorSet, byte[]... parts) {
     byte[] irVersion = field(1, 8);
-    byte[] operatorSet = field(8, field(2, 17));
+    byte[] graph = field(7, field(2, "test"), join(parts));
+    return join(irVersion, graph, field(8, field(2, operatorSet)));
+  }
+
+  private static OrtSession open(byte[]... parts) throws OrtException {
     try (OrtSession.SessionOptions options = new OrtSession.SessionOptions()) {
       options.setIntraOpNumThreads(1);
-      return OrtEnvironment.getEnvironment()
-          .createSession(join(irVersion, graph, operatorSet), options);
+      return OrtEnvironment.getEnvironment().createSession(model(17, parts), options);
     }
   }
 

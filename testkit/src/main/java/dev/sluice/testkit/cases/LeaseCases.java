@@ -28,6 +28,11 @@ record LeaseCases(Device device) {
     } else {
       suite.add("a lease gives the handle and offset of its bytes", this::handles);
     }
+    if (device.isCpuAddressable() || device.pool() == Pool.CUDA) {
+      suite.add("a lease gives the address of its bytes, and stays unbound", this::address);
+    } else {
+      suite.add("a lease has no address", this::noAddress);
+    }
     if (device.isCpuAddressable()) {
       suite.add("a leased segment is the buffer's own bytes", this::segment);
       suite.add("a leased segment outlives its buffer and dies with its lease", this::segmentLife);
@@ -61,6 +66,25 @@ record LeaseCases(Device device) {
     f.own(target.lease());
     Check.eventually(source.copyToAsync(target)::isDone, "a copy between leased buffers ends");
     Check.holds("the target", target, data);
+  }
+
+  private void address(Fixture f) throws InterruptedException {
+    Buffer buffer = f.allocate(device, SIZE);
+    Lease whole = f.own(buffer.lease());
+    Lease part = f.own(f.slice(buffer, 77, 100).leaseForReading());
+    long address = whole.address();
+    Check.that(address != 0, "an address is not null");
+    Check.equal("the address of a slice", part.address(), address + 77);
+    if (device.isCpuAddressable()) {
+      Check.equal("the address of the segment", part.segment().address(), address + 77);
+    }
+    Fixture.runElsewhere(whole::close);
+    refuses("the address of a closed lease", IllegalStateException.class, whole::address);
+  }
+
+  private void noAddress(Fixture f) {
+    Lease lease = f.own(f.allocate(device, SIZE).lease());
+    refuses("address", UnsupportedOperationException.class, lease::address);
   }
 
   private void noHandle(Fixture f) {
