@@ -1,6 +1,6 @@
 // Serves blocks from the host pool, and small ones without calling Java.
 //
-//   large block  over 64 KiB: an allocation of the pool, with one call into Java each way
+//   large block  over 256 KiB: an allocation of the pool, with one call into Java each way
 //   slab         an allocation of the pool that is cut into small blocks of one size class
 //   heap         some slabs and their lock. Threads are spread over the heaps, so it is rarely shared
 //   account      the credit that one thread has drawn from the scope it has entered. Small blocks
@@ -27,11 +27,10 @@
 namespace {
 
 constexpr size_t PAGE_BYTES = 4096;
-constexpr size_t MAX_SMALL_BYTES = 64 << 10;
+constexpr size_t MAX_SMALL_BYTES = 256 << 10;
 constexpr size_t SLAB_BYTES = 32 << 10;
-constexpr size_t MAX_EMPTY_BYTES = 1 << 20;  // In each heap.
-constexpr size_t MAX_CREDIT_BYTES = 512 << 10;
-constexpr unsigned SIZE_CLASSES = 64;
+constexpr size_t MAX_EMPTY_BYTES = 2 << 20;  // In each heap.
+constexpr size_t MAX_CREDIT_BYTES = 1 << 20;
 constexpr unsigned MAX_HEAPS = 64;
 
 struct Heap;
@@ -266,16 +265,18 @@ void mapPages(const void* first, size_t pages, uintptr_t entry) {
 
 // Multiples of 64 bytes up to 1 KiB, and then eight to a doubling.
 struct SizeClass {
-  unsigned index;
-  unsigned bytes;
+  unsigned index = 0;
+  unsigned bytes = 0;
 
-  explicit SizeClass(size_t request) {
+  constexpr explicit SizeClass(size_t request) {
     auto last = static_cast<unsigned>(request - 1);
     unsigned shift = 28 - __builtin_clz(last | 512);
     index = 8 * (shift - 6) + (last >> shift);
     bytes = ((last >> shift) + 1) << shift;
   }
 };
+
+constexpr unsigned SIZE_CLASSES = SizeClass(MAX_SMALL_BYTES).index + 1;
 
 struct Slab;
 

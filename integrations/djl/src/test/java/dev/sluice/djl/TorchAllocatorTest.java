@@ -231,13 +231,13 @@ class TorchAllocatorTest {
                 Thread.sleep(1); // Other virtual threads take this one's carrier.
                 try (var _ = inner.enter()) {
                   bytes(own, 2 * SMALL);
-                  bytes(own, 128 * KIB);
+                  bytes(own, 300 * KIB);
                 }
               }
             }
             bytes(own, SMALL);
             assertThat(outer.liveBytes()).isEqualTo(5 * SMALL);
-            assertThat(inner.liveBytes()).isEqualTo(5 * (2 * SMALL + 128 * KIB));
+            assertThat(inner.liveBytes()).isEqualTo(5 * (2 * SMALL + 300 * KIB));
           }
           return null;
         };

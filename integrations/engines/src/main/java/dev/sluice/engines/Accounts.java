@@ -20,8 +20,8 @@ import org.jspecify.annotations.Nullable;
 final class Accounts {
   private static final long MIN_ADVANCE_BYTES = 4 * KIB;
   private static final long MAX_ADVANCE_BYTES = 128 * KIB;
+  private static final ThreadLocal<@Nullable Account> OPEN = new ThreadLocal<>();
 
-  private final ThreadLocal<@Nullable Account> open = new ThreadLocal<>();
   private final Map<Long, Account> byAddress = new ConcurrentHashMap<>();
   private final NativeAllocator pool;
 
@@ -31,7 +31,7 @@ final class Accounts {
 
   /** Returns the address of the calling thread's account, or 0 if it has entered no scope. */
   long current() {
-    Account account = open.get();
+    Account account = OPEN.get();
     if (account == null) {
       Scope scope = Engine.get().enteredScope();
       if (scope == null) {
@@ -39,7 +39,7 @@ final class Accounts {
       }
       account = new Account(scope);
       byAddress.put(account.address, account);
-      open.set(account);
+      OPEN.set(account);
     }
     return account.address;
   }
@@ -64,9 +64,9 @@ final class Accounts {
 
   void closeCurrent() {
     Shim.forgetAccount();
-    Account account = open.get();
+    Account account = OPEN.get();
     if (account != null) {
-      open.set(null);
+      OPEN.set(null);
       account.settle(false);
       account.release(1);
     }

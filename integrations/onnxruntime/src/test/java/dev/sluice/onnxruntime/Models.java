@@ -70,6 +70,12 @@ final class Models {
     return model(17, graph);
   }
 
+  /** y = x + w, where w is 1 MiB, [4096, 64], that no kernel repacks. */
+  static byte[] bias() {
+    byte[] w = weights("w", 4096, 64, new Random(1));
+    return model(17, w, node("Add", "y", "x", "w"), input("x", FLOAT), output("y", FLOAT));
+  }
+
   /**
    * Attention of x, [1, length, 8 × 16] in half precision, to itself. The kernel allocates inside a
    * parallel loop, and so on the session's intra-op threads too.

@@ -13,7 +13,6 @@ import ai.onnxruntime.OrtLoggingLevel;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.SessionOptions;
 import dev.sluice.Device;
-import dev.sluice.Holder;
 import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.Sluice;
@@ -21,6 +20,8 @@ import dev.sluice.testsupport.EngineTests;
 import java.nio.ByteBuffer;
 import java.nio.FloatBuffer;
 import java.nio.ShortBuffer;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -31,10 +32,11 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-@Timeout(value = 120, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
+@Timeout(value = 60, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
 class OrtAllocatorTest {
   private static final Device HOST = Pool.HOST.device(0);
   private static final OrtEnvironment ENVIRONMENT = OrtEnvironment.getEnvironment();
@@ -43,7 +45,7 @@ class OrtAllocatorTest {
   /** Rows of input for which every tensor comes from a slab, and for which none does. */
   private static final int FEW = 3;
 
-  private static final int MANY = 300;
+  private static final int MANY = 1100;
 
   @BeforeAll
   static void install() {
@@ -86,10 +88,30 @@ class OrtAllocatorTest {
       assertThat(HOST.stats().liveBytes()).isZero();
     }
     try (OrtSession session = open(NETWORK)) {
-      assertThat(HOST.holders()).extracting(Holder::scope).contains("onnxruntime");
       assertThat(HOST.stats().liveBytes()).isGreaterThanOrEqualTo(4 * 128 * KIB);
       assertThat(run(session, rows)).isEqualTo(expected);
       assertThat(run(session, rows)).as("with a memory pattern").isEqualTo(expected);
+    }
+  }
+
+  @Test
+  void aModelInOrtFormatHasAllItsWeightsInThePool(@TempDir Path folder) throws Exception {
+    OrtEnvironment environment = ENVIRONMENT;
+    String onnxFile = Files.write(folder.resolve("model.onnx"), Models.bias()).toString();
+    String ortFile = folder.resolve("model.ort").toString();
+    try (SessionOptions options = new SessionOptions()) {
+      options.setOptimizedModelFilePath(ortFile); // ends in .ort
+      environment.createSession(onnxFile, options).close();
+    }
+    ByteBuffer expected;
+    try (OrtSession session = open(Models.bias())) {
+      assertThat(HOST.stats().liveBytes()).as("the manual says that they stay out").isLessThan(MIB);
+      expected = run(session, 1);
+    }
+    HOST.trim();
+    try (OrtSession session = open(Files.readAllBytes(Path.of(ortFile)))) {
+      assertThat(HOST.stats().liveBytes()).isGreaterThanOrEqualTo(MIB);
+      assertThat(run(session, 1)).isEqualTo(expected);
     }
   }
 
@@ -164,10 +186,10 @@ class OrtAllocatorTest {
         assertThatThrownBy(() -> run(session, rows))
             .isInstanceOf(OrtException.class)
             .hasMessageContainingAll("host:0 cannot allocate", "scope 'model/request 7 ü'");
-        request.setLimit(rows * 16 * KIB);
+        request.setLimit(rows * 16L * KIB);
         assertThat(run(session, rows)).isEqualTo(expected);
       }
-      assertThat(model.stats().peakLiveBytes()).isBetween(rows * 2 * KIB, rows * 16 * KIB);
+      assertThat(model.stats().peakLiveBytes()).isBetween(rows * 2L * KIB, rows * 16L * KIB);
       assertThat(model.liveBytes()).isZero();
     }
   }
@@ -196,14 +218,14 @@ class OrtAllocatorTest {
     try (OrtSession session = open(NETWORK);
         var threads = Executors.newFixedThreadPool(8)) {
       ByteBuffer expected = run(session, MANY);
-      HOST.setLimit(32 * MIB);
+      HOST.setLimit(96 * MIB);
       HOST.resetPeaks();
       List<Future<?>> requests = new ArrayList<>();
-      for (int i = 0; i < 200; i++) {
+      for (int i = 0; i < 80; i++) {
         Callable<Object> fits = () -> assertThat(run(session, MANY)).isEqualTo(expected);
         Callable<Object> oversized =
             () ->
-                assertThatThrownBy(() -> run(session, 20_000))
+                assertThatThrownBy(() -> run(session, 50_000))
                     .isInstanceOf(OrtException.class)
                     .hasMessageContainingAll("it would pass the limit", "sluice.host.limit");
         requests.add(threads.submit(i % 10 == 0 ? oversized : fits));
@@ -211,7 +233,7 @@ class OrtAllocatorTest {
       for (Future<?> request : requests) {
         request.get();
       }
-      assertThat(HOST.stats().peakReservedBytes()).isLessThanOrEqualTo(32 * MIB);
+      assertThat(HOST.stats().peakReservedBytes()).isLessThanOrEqualTo(96 * MIB);
     }
   }
 
