@@ -7,6 +7,8 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.Shape;
 import dev.sluice.Scope;
+import dev.sluice.testsupport.ChildJvm;
+import dev.sluice.testsupport.Outcome;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -23,32 +25,10 @@ class AllocatorExitTest {
   @ValueSource(strings = {"return", "exit", "halt"})
   void theProcessEndsCleanly(String way, @TempDir Path folder) throws Exception {
     TorchAllocatorTest.install();
-    assertThat(runChild(way, folder.resolve("output")))
-        .contains(way.equals("halt") ? "ending" : "the hook got the same output");
-  }
-
-  private static String runChild(String argument, Path output) throws Exception {
-    Process child =
-        new ProcessBuilder(
-                Path.of(System.getProperty("java.home"), "bin", "java").toString(),
-                "-XX:TieredStopAtLevel=1",
-                "-XX:+UseSerialGC",
-                "--enable-native-access=ALL-UNNAMED",
-                "-cp",
-                System.getProperty("java.class.path"),
-                Child.class.getName(),
-                argument)
-            .directory(output.getParent().toFile())
-            .redirectErrorStream(true)
-            .redirectOutput(output.toFile())
-            .start();
-    try {
-      assertThat(child.waitFor(2, TimeUnit.MINUTES)).as("it has ended").isTrue();
-      assertThat(child.exitValue()).as(Files.readString(output)).isZero();
-      return Files.readString(output);
-    } finally {
-      child.destroyForcibly();
-    }
+    Outcome outcome =
+        new ChildJvm().in(folder).option("-XX:+UseSerialGC").mergingErrors().outcomeOf(Child.class.getName(), way);
+    assertThat(outcome.status()).as(outcome.output()).isZero();
+    assertThat(outcome.output()).contains(way.equals("halt") ? "ending" : "the hook got the same output");
   }
 
   static final class Child {

@@ -11,6 +11,7 @@ import dev.sluice.core.heap.Block;
 import dev.sluice.core.reclaim.Stats;
 import dev.sluice.core.scope.ScopeBudget;
 import dev.sluice.internal.NativeAllocator;
+import dev.sluice.internal.NativeAllocator.Allocation;
 import java.util.concurrent.atomic.LongAdder;
 
 /** Hands native code host blocks with no handle: one count is the scope's, and one pin its own. */
