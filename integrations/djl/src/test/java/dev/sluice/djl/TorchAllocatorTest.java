@@ -172,11 +172,11 @@ class TorchAllocatorTest {
       assertThat(refuseEachAllocation(() -> Scripts.run(forking, 100_000), EngineException.class))
           .isGreaterThan(5);
       awaitAtMost(0, EngineTests::trimmedLiveBytes, "after the last run");
-      // The caller needs two tensors of this size, and the worker two more.
-      HOST.setLimit(14 * MIB);
+      // The caller needs two tensors of this size, and the worker a third.
+      HOST.setLimit(10 * MIB);
       assertThatThrownBy(() -> Scripts.run(forking, 1 << 20))
           .isInstanceOf(EngineException.class)
-          .hasMessageContainingAll("host:0 cannot allocate 4 MiB", "12 MiB in 3 (scope 'pytorch')");
+          .hasMessageContainingAll("host:0 cannot allocate 4 MiB", "8 MiB in 2 (scope 'pytorch')");
     }
   }
 
