@@ -32,6 +32,7 @@
     <module>integrations/djl</module>
     <module>integrations/onnxruntime</module>
     <module>integrations/micrometer</module>
+    <module>agent</module>
     <module>examples</module>
     <module>cli</module>
     <module>tests</module>

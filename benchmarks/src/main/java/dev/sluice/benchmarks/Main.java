@@ -32,9 +32,9 @@ public final class Main {
       usage: bench [--short] [--chart FILE.svg] [NAME...] [-- JMH-OPTION...]
 
       Measures Sluice beside its peers, and prints Markdown tables. With no NAME it runs every
-      suite, which takes about 25 minutes on two cores. Keep the machine idle meanwhile.
+      suite, which takes about 35 minutes on two cores. Keep the machine idle meanwhile.
 
-        --short           fewer rounds and sizes: about 5 minutes in all
+        --short           fewer rounds and sizes: about 10 minutes in all
         --chart FILE.svg  also draw the results of allocate, touch and traces, where they ran
         --list            name the suites
 
@@ -45,13 +45,19 @@ public final class Main {
         -p bytes=1K,2M                  other sizes
         -p trace=bert-serve,FILE        other traces
         -p pool=host,cuda               only these pools, in the suites that use several
+        -p workload=minilm,resnet       only these, in engines; also sentence, mobilenet,
+                                        encoder, elementwise and tiny
+        -p minutes=30 -p limit=1G       the length and the limit of overload; with -p margin=1G,
+                                        how far resident memory may pass that limit
         -f 3 -wi 10 -w 1s -i 5 -r 1s    rounds, and the number and length of iterations
         -jvmArgsAppend FLAGS            flags for every JVM that measures
 
       The models suite measures Python's safetensors if BENCH_PYTHON names an interpreter that has
-      it and NumPy.
+      it and NumPy. The engines and overload suites need it once, with torch and torchvision, to
+      export their larger models; the default is python3.
 
-      The exit status is 1 if a measurement failed and 2 for wrong usage. A missed target is a result.
+      The exit status is 1 if a measurement failed and 2 for wrong usage. A missed target is a result,
+      except in overload.
       """;
 
   private final PrintStream out =

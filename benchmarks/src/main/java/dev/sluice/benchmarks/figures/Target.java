@@ -22,6 +22,14 @@ public record Target(Kind kind, double bound) {
     return new Target(Kind.AT_MOST, bound);
   }
 
+  public boolean isMet(double figure) {
+    return switch (kind) {
+      case AT_LEAST -> figure >= bound;
+      case ABOVE -> figure > bound;
+      case AT_MOST -> figure <= bound;
+    };
+  }
+
   /** Returns a cell such as {@code 2.31 (≥ 2: met)}. */
   public String judge(double figure) {
     return judge(figure, Units::number);
@@ -31,12 +39,6 @@ public record Target(Kind kind, double bound) {
     if (Double.isNaN(figure)) {
       return Units.MISSING;
     }
-    boolean met =
-        switch (kind) {
-          case AT_LEAST -> figure >= bound;
-          case ABOVE -> figure > bound;
-          case AT_MOST -> figure <= bound;
-        };
     String sign =
         switch (kind) {
           case AT_LEAST -> "≥";
@@ -44,6 +46,6 @@ public record Target(Kind kind, double bound) {
           case AT_MOST -> "≤";
         };
     return "%s (%s %s: %s)"
-        .formatted(unit.apply(figure), sign, unit.apply(bound), met ? "met" : "**missed**");
+        .formatted(unit.apply(figure), sign, unit.apply(bound), isMet(figure) ? "met" : "**missed**");
   }
 }

@@ -168,14 +168,7 @@ public final class Harness {
     Figures figures = new Figures();
     Path results = Folders.WORK.resolve("probe-" + ProcessHandle.current().pid());
     List<String> command =
-        concat(
-            List.of(JAVA),
-            COMMON_FLAGS,
-            flags,
-            user.getJvmArgsAppend().orElse(List.of()),
-            List.of("-cp", System.getProperty("java.class.path"), Probe.class.getName()),
-            List.of(type.getName(), results.toString()),
-            words);
+        command(flags, Probe.class, concat(List.of(type.getName(), results.toString()), words));
     try {
       Process process = new ProcessBuilder(command).redirectErrorStream(true).start();
       process.getInputStream().transferTo(log);
@@ -191,7 +184,19 @@ public final class Harness {
     return figures;
   }
 
-  private void fail(String message) {
+  /** Returns the command line of a JVM that measures. */
+  public List<String> command(List<String> flags, Class<?> program, List<String> arguments) {
+    return concat(
+        List.of(JAVA),
+        COMMON_FLAGS,
+        flags,
+        user.getJvmArgsAppend().orElse(List.of()),
+        List.of("-cp", System.getProperty("java.class.path"), program.getName()),
+        arguments);
+  }
+
+  /** Reports a failure. The run goes on, and ends with status 1. */
+  public void fail(String message) {
     failures++;
     System.err.println("bench: FAILED " + message);
   }

@@ -1,0 +1,32 @@
+package dev.sluice.benchmarks.engines;
+
+
+/** Where an engine's memory comes from. */
+enum Peer {
+  SLUICE("Sluice", ""),
+  DEFAULT("default", ""),
+  NO_ARENA("no arena", ""),
+  SHRINKAGE("shrinkage", ""),
+  TCMALLOC("tcmalloc", "libtcmalloc_minimal.so.4"),
+  JEMALLOC("jemalloc", "libjemalloc.so.2"),
+  MIMALLOC("mimalloc", "libmimalloc.so.2");
+
+  final String label;
+
+  /** What is preloaded, if anything. */
+  final String library;
+
+  Peer(String label, String library) {
+    this.label = label;
+    this.library = library;
+  }
+
+  boolean suits(Workload workload) {
+    return workload.isOnnx() || (this != NO_ARENA && this != SHRINKAGE);
+  }
+
+  /** With its arena, ONNX Runtime would hardly call a preloaded allocator. */
+  boolean turnsArenaOff() {
+    return this == NO_ARENA || !library.isEmpty();
+  }
+}
