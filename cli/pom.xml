@@ -111,6 +111,20 @@
   </build>
 
   <profiles>
+    <!-- For the archive. The launcher's profile turns this off, since the agent needs a C++ compiler. -->
+    <profile>
+      <id>with-agent</id>
+      <activation>
+        <activeByDefault>true</activeByDefault>
+      </activation>
+      <dependencies>
+        <dependency>
+          <groupId>dev.sluice</groupId>
+          <artifactId>sluice-agent</artifactId>
+          <scope>provided</scope>
+        </dependency>
+      </dependencies>
+    </profile>
     <!-- For bin/sluice: gathers every jar that the command needs in target/lib. -->
     <profile>
       <id>launcher</id>

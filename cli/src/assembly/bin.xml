@@ -38,5 +38,15 @@
       <fileMode>0644</fileMode>
       <directoryMode>0755</directoryMode>
     </dependencySet>
+    <dependencySet>
+      <scope>provided</scope>
+      <includes>
+        <include>dev.sluice:sluice-agent</include>
+      </includes>
+      <outputDirectory>agent</outputDirectory>
+      <outputFileNameMapping>sluice-agent.jar</outputFileNameMapping>
+      <fileMode>0644</fileMode>
+      <directoryMode>0755</directoryMode>
+    </dependencySet>
   </dependencySets>
 </assembly>

@@ -73,6 +73,7 @@ public final class Main {
         .addSubcommand(new ReportCommand(terminal))
         .addSubcommand(new CheckCommand(terminal))
         .addSubcommand(new ClasspathCommand(terminal))
+        .addSubcommand(new AgentCommand())
         .setOut(terminal.out())
         .setExpandAtFiles(false)
         .setColorScheme(CommandLine.Help.defaultColorScheme(Ansi.OFF))

@@ -139,6 +139,34 @@ class LauncherTest {
   }
 
   @Test
+  void theAgentIsBuiltOnceAndOnlyWithItsNativeLibrary() throws Exception {
+    String build =
+        """
+        #!/bin/sh
+        echo build >>"$BUILD_LOG"
+        mkdir -p agent/target && cp agent/src/main/A.java agent/target/sluice-agent-1.jar
+        """;
+    write("my checkout/agent/src/main/A.java", "the agent");
+    write("tools/bin/mvn", build);
+    Run withoutCompiler = finish(start("", "../link", "agent"));
+    assertThat(withoutCompiler.status()).isOne();
+    assertThat(withoutCompiler.err()).contains("install g++");
+
+    write(
+        "tools/bin/mvn",
+        build
+            + """
+            shims=integrations/engines/target/classes/dev/sluice/engines
+            mkdir -p $shims && touch $shims/libsluice-$(uname -m).so
+            """);
+    String path = finish(start("", "../link", "agent")).out();
+    assertThat(Path.of(path.strip())).isAbsolute().hasContent("the agent");
+    write(SOURCE, "another command");
+    assertThat(finish(start("", "../link", "agent"))).isEqualTo(new Run(0, path, ""));
+    assertThat(folder.resolve("builds")).content().hasLineCount(2);
+  }
+
+  @Test
   void aFailedBuildIsShownAndRunsNothingStale() throws Exception {
     finish(start());
     write(SOURCE, "bad");

@@ -1,0 +1,276 @@
+package dev.sluice.agent;
+
+import static java.util.stream.Collectors.joining;
+import static java.util.stream.Collectors.toMap;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import ai.onnxruntime.OrtSession;
+import dev.sluice.agent.programs.Container;
+import dev.sluice.agent.programs.DjlModels;
+import dev.sluice.agent.programs.Embeddings;
+import dev.sluice.agent.programs.FakeCuda;
+import dev.sluice.agent.programs.NoEngine;
+import dev.sluice.agent.programs.Sessions;
+import dev.sluice.agent.programs.UsesSluice;
+import dev.sluice.agent.programs.Zeros;
+import java.io.File;
+import java.io.IOException;
+import java.lang.classfile.ClassFile;
+import java.lang.classfile.ClassTransform;
+import java.lang.classfile.MethodModel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import java.util.spi.ToolProvider;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Starts programs with the agent's jar, as their users would. */
+class AgentTest {
+  private static final String AGENT = "-javaagent:" + System.getProperty("agent.jar");
+  private static final String LIMIT = "-Dsluice.host.limit=64M";
+  private static final String NATIVE_ACCESS = "--enable-native-access=ALL-UNNAMED";
+
+  // Patterns for the entries of the tests' class path.
+  private static final String PROGRAMS = "test-classes";
+  private static final String ORT = "onnxruntime-[0-9].*";
+  private static final String COLLECTIONS = "eclipse-collections.*";
+  private static final String SLUICE = "sluice-(memory|backend|traces).*|jspecify.*|commons-(csv|io|codec).*|" + COLLECTIONS;
+  private static final String ALL_BUT_SLUICE = "(?!sluice-|classes).*";
+
+  @TempDir Path folder;
+
+  @Test
+  void langChain4jGivesTheSameEmbeddingsFromThePool() throws Exception {
+    Output plain = run(Embeddings.class, ALL_BUT_SLUICE);
+    Output hooked = run(Embeddings.class, ALL_BUT_SLUICE, AGENT, "-Dholders");
+
+    assertThat(hooked.lines("output")).hasSize(3).isEqualTo(plain.lines("output"));
+    assertThat(hooked.mebibytes("loaded").get("AllMiniLmL6V2EmbeddingModel")).isBetween(80L, 100L);
+    assertThat(hooked.errors()).isEqualTo(plain.errors());
+  }
+
+  @Test
+  void djlGivesTheSameOutputsAndARefusalLeavesNothing() throws Exception {
+    Output plain = run(DjlModels.class, ALL_BUT_SLUICE);
+    Output hooked = run(DjlModels.class, ALL_BUT_SLUICE, AGENT, LIMIT, "-Dholders");
+
+    assertThat(hooked.lines("output")).hasSize(4).isEqualTo(plain.lines("output"));
+    assertThat(plain.lines("refused")).isEmpty();
+    assertThat(hooked.lines("refused")).singleElement().asString().contains("limit 64 MiB");
+    // The input, which was made outside any model, is the engine's.
+    assertThat(hooked.mebibytes("open"))
+        .containsAllEntriesOf(Map.of("encoder.pt", 1L, "streamed", 1L, "built", 2L, "zeros.onnx", 3L));
+    assertThat(hooked.mebibytes("reopened")).isEqualTo(Map.of("encoder.pt", 1L, "pytorch", 1L));
+    assertThat(hooked.errors()).isEqualTo(plain.errors());
+  }
+
+  @Test
+  void everySessionHasAScopeUntilItCloses() throws Exception {
+    // The flag is given twice, as by a variable and by a script.
+    Output output = run(Sessions.class, PROGRAMS + "|" + ORT, AGENT, AGENT, "-Dholders");
+
+    assertThat(output.mebibytes("open"))
+        .isEqualTo(
+            Map.of(
+                "zeros.onnx", 1L,
+                "zeros.onnx#2", 2L,
+                "e5:model.onnx", 3L,
+                "Sessions", 4L,
+                "Sessions#2", 5L));
+    assertThat(output.mebibytes("reopened")).isEqualTo(Map.of("zeros.onnx", 7L));
+    assertThat(output.lines("output")).containsExactly("0.0");
+    assertThat(output.lines("failed"))
+        .containsExactly("ORT_NO_SUCHFILE", "Trying to score a closed OrtSession.");
+    assertThat(output.errors()).isEmpty();
+  }
+
+  @Test
+  void hooksEachCopyOfAnEngineInIsolatedAndChildFirstLoaders() throws Exception {
+    String path = path(PROGRAMS + "|" + ORT);
+    Output output =
+        java(AGENT, LIMIT, NATIVE_ACCESS, "-cp", path, Container.class.getName(), path, Zeros.class.getName(), "isolated", "child-first");
+
+    assertOnlyTheOversizedFail(output, 2);
+  }
+
+  @Test
+  void needsNoNativeAccessOfItsOwnOnTheModulePath() throws Exception {
+    Output output =
+        java(AGENT, LIMIT, "--illegal-native-access=deny", "--enable-native-access=com.microsoft.onnxruntime",
+            "-p", path(ORT), "--add-modules=ALL-MODULE-PATH", "-cp", path(PROGRAMS), Zeros.class.getName());
+
+    assertOnlyTheOversizedFail(output, 1);
+    assertThat(output.errors()).noneMatch(line -> line.contains("WARNING"));
+  }
+
+  @Test
+  void hooksAnEngineNestedInASpringBootJarWithNoOtherFlag() throws Exception {
+    Path content = Files.createDirectories(folder.resolve("content/BOOT-INF/lib")).getParent();
+    Files.createSymbolicLink(content.resolve("classes"), Path.of(path(PROGRAMS)));
+    Files.createSymbolicLink(content.resolve("lib/onnxruntime.jar"), Path.of(path(ORT)));
+    Path manifest =
+        Files.writeString(
+            folder.resolve("manifest"),
+            """
+            Main-Class: org.springframework.boot.loader.launch.JarLauncher
+            Start-Class: %s
+            """
+                .formatted(Zeros.class.getName()));
+    Path jar = Files.copy(Path.of(path("spring-boot-loader.*")), folder.resolve("app.jar"));
+    String[] update = {"-u0fm", jar + "", manifest + "", "-C", content.getParent() + "", "."};
+    assertThat(ToolProvider.findFirst("jar").orElseThrow().run(System.out, System.err, update)).isZero();
+
+    Output output = java(AGENT, LIMIT, "-jar", jar.toString());
+
+    assertOnlyTheOversizedFail(output, 1);
+    // The JVM warns of the engine's own library, as it does without the agent.
+    assertThat(output.errors())
+        .filteredOn(line -> line.contains("WARNING"))
+        .isNotEmpty()
+        .noneMatch(line -> line.matches(".*(dev\\.sluice|Sluice).*"));
+  }
+
+  @Test
+  void sharesThePoolsOfASluiceOnTheClassPath() throws Exception {
+    String path = path(String.join("|", PROGRAMS, ORT, SLUICE)) + File.pathSeparator + fakeCuda();
+
+    assertShares(java(AGENT, LIMIT, NATIVE_ACCESS, "-cp", path, UsesSluice.class.getName()));
+  }
+
+  @Test
+  void sharesThePoolsOfASluiceBelowTheEnginesLoader() throws Exception {
+    String child =
+        path(String.join("|", PROGRAMS, SLUICE, "sluice-engines.*")) + File.pathSeparator + fakeCuda();
+
+    assertShares(
+        java(AGENT, LIMIT, NATIVE_ACCESS, "-cp", path(PROGRAMS + "|" + ORT), Container.class.getName(), child, UsesSluice.class.getName(), "child-first"));
+  }
+
+  @Test
+  void sharesThePoolsOfASluiceOnTheModulePath() throws Exception {
+    Output output =
+        java(AGENT, LIMIT, "--enable-native-access=com.microsoft.onnxruntime,dev.sluice,dev.sluice.core",
+            "-p", path(ORT + "|" + SLUICE), "--add-modules=ALL-MODULE-PATH",
+            "-cp", path(PROGRAMS) + File.pathSeparator + fakeCuda(), UsesSluice.class.getName());
+
+    assertShares(output);
+  }
+
+  @Test
+  void doesNothingWhereNoEngineLoads() throws Exception {
+    Output plain = run(NoEngine.class, PROGRAMS);
+    Output hooked = run(NoEngine.class, PROGRAMS, AGENT, LIMIT, "-Xlog:class+load:file=classes");
+
+    assertThat(hooked).isEqualTo(plain);
+    assertThat(Files.readAllLines(folder.resolve("classes")))
+        .filteredOn(line -> line.contains("] dev.sluice."))
+        .anyMatch(line -> line.contains("Premain"))
+        .allMatch(line -> line.contains("] dev.sluice.agent."));
+  }
+
+  @Test
+  void anInstallationThatFailsIsReportedOnceAndChangesNothing() throws Exception {
+    assertRunsUnhooked(path(PROGRAMS + "|" + ORT), "-Dsluice.host.limit=lots", "sluice.host.limit");
+  }
+
+  @Test
+  void aClassThatLacksAMethodIsReportedOnceAndLeftAlone() throws Exception {
+    Path changed = Files.createDirectories(folder.resolve("changed/ai/onnxruntime"));
+    try (var in = OrtSession.class.getResourceAsStream("OrtSession$SessionOptions.class")) {
+      ClassTransform drop =
+          ClassTransform.dropping(
+              element ->
+                  element instanceof MethodModel method
+                      && method.methodName().equalsString("getConfigEntries"));
+      Files.write(
+          changed.resolve("OrtSession$SessionOptions.class"),
+          ClassFile.of().transformClass(ClassFile.of().parse(in.readAllBytes()), drop));
+    }
+    String path = folder.resolve("changed") + File.pathSeparator + path(PROGRAMS + "|" + ORT);
+
+    assertRunsUnhooked(path, LIMIT, "getConfigEntries");
+  }
+
+  /** Runs two copies of the engine. */
+  private void assertRunsUnhooked(String path, String limit, String cause) throws Exception {
+    Output output =
+        java(AGENT, limit, NATIVE_ACCESS, "-cp", path, Container.class.getName(), path, Zeros.class.getName(), "isolated", "isolated");
+
+    assertThat(output.lines("served")).containsExactly("256", "1", "256", "1");
+    assertThat(output.errors())
+        .filteredOn(line -> line.contains("cannot hook ONNX Runtime"))
+        .singleElement()
+        .asString()
+        .contains(cause);
+  }
+
+  private static void assertOnlyTheOversizedFail(Output output, int runs) {
+    assertThat(output.lines("served")).hasSize(runs).containsOnly("1");
+    assertThat(output.lines("refused"))
+        .hasSize(runs)
+        .allSatisfy(text -> assertThat(text).contains("limit 64 MiB", "scope 'zeros.onnx'"));
+  }
+
+  private static void assertShares(Output output) {
+    assertThat(output.mebibytes("held")).isEqualTo(Map.of("zeros.onnx", 4L));
+    assertThat(output.out())
+        .contains("cuda says the application's backend", "shared refused", "alone served", "budget refused");
+    assertThat(output.errors()).noneMatch(line -> line.contains("WARNING"));
+  }
+
+  /** Returns a folder that makes {@link FakeCuda} a service. */
+  private Path fakeCuda() throws IOException {
+    Path services = Files.createDirectories(folder.resolve("backend/META-INF/services"));
+    Files.writeString(services.resolve("dev.sluice.spi.Backend"), FakeCuda.class.getName());
+    return folder.resolve("backend");
+  }
+
+  /** Returns the entries of this JVM's class path whose names match a pattern. */
+  private static String path(String pattern) {
+    return Stream.of(System.getProperty("java.class.path").split(File.pathSeparator))
+        .filter(entry -> new File(entry).getName().matches(pattern))
+        .collect(joining(File.pathSeparator));
+  }
+
+  private Output run(Class<?> program, String jars, String... flags) throws Exception {
+    return java(
+        Stream.concat(Stream.of(flags), Stream.of(NATIVE_ACCESS, "-cp", path(jars), program.getName()))
+            .toArray(String[]::new));
+  }
+
+  private Output java(String... arguments) throws Exception {
+    List<String> command = new ArrayList<>(List.of(Path.of(System.getProperty("java.home"), "bin", "java").toString(), "-XX:TieredStopAtLevel=1", "-Djava.io.tmpdir=" + folder));
+    command.addAll(List.of(arguments));
+    ProcessBuilder b = new ProcessBuilder(command).directory(folder.toFile()).redirectOutput(folder.resolve("out").toFile()).redirectError(folder.resolve("err").toFile());
+    b.environment().put("OMP_NUM_THREADS", "1");
+    Process p = b.start();
+    p.waitFor(2, TimeUnit.MINUTES); p.destroyForcibly();
+    Output output = new Output(Files.readAllLines(folder.resolve("out")), Files.readAllLines(folder.resolve("err")));
+    assertThat(p.exitValue()).as("%s", output).isZero();
+    return output;
+  }
+
+  private record Output(List<String> out, List<String> errors) {
+    /** Returns the rest of the lines that start with a word. */
+    List<String> lines(String word) {
+      return out.stream()
+          .filter(line -> line.startsWith(word + " "))
+          .map(line -> line.substring(word.length() + 1))
+          .toList();
+    }
+
+    /** Reads lines of a scope and its bytes, and leaves out those with less than a mebibyte. */
+    Map<String, Long> mebibytes(String word) {
+      return lines(word).stream()
+          .map(line -> line.split(" (?=[0-9]+$)", -1))
+          .map(parts -> Map.entry(parts[0], Long.parseLong(parts[1]) >> 20))
+          .filter(entry -> entry.getValue() > 0)
+          .collect(toMap(Map.Entry::getKey, Map.Entry::getValue));
+    }
+  }
+}
