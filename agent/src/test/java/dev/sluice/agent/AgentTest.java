@@ -111,8 +111,10 @@ class AgentTest {
   @Test
   void hooksAnEngineNestedInASpringBootJarWithNoOtherFlag() throws Exception {
     Path content = Files.createDirectories(folder.resolve("content/BOOT-INF/lib")).getParent();
-    Files.createSymbolicLink(content.resolve("classes"), Path.of(path(PROGRAMS)));
-    Files.createSymbolicLink(content.resolve("lib/onnxruntime.jar"), Path.of(path(ORT)));
+    String program = Zeros.class.getName().replace('.', '/') + ".class";
+    Files.createDirectories(content.resolve("classes/" + program).getParent());
+    Files.copy(Path.of(path(PROGRAMS), program), content.resolve("classes/" + program));
+    Files.copy(Path.of(path(ORT)), content.resolve("lib/onnxruntime.jar"));
     Path manifest =
         Files.writeString(
             folder.resolve("manifest"),
@@ -154,7 +156,7 @@ class AgentTest {
   @Test
   void sharesThePoolsOfASluiceOnTheModulePath() throws Exception {
     Output output =
-        java(AGENT, LIMIT, "--enable-native-access=com.microsoft.onnxruntime,dev.sluice,dev.sluice.core",
+        java(AGENT, LIMIT, "--enable-native-access=com.microsoft.onnxruntime,dev.sluice,dev.sluice.core,dev.sluice.host",
             "-p", path(ORT + "|" + SLUICE), "--add-modules=ALL-MODULE-PATH",
             "-cp", path(PROGRAMS) + File.pathSeparator + fakeCuda(), UsesSluice.class.getName());
 

@@ -31,8 +31,7 @@ public final class OverloadProbe implements Probe {
   static final String LATE = " late";
   static final String PEAK = "peak";
 
-  /** How a diagnosis names the pool. */
-  private static final String REFUSAL = "host:0";
+  private static final String REFUSAL = "Sluice: host:0 cannot allocate";
 
   private static final int PERIODS = 10;
   private static final long STALL_NANOS = TimeUnit.MINUTES.toNanos(2);
