@@ -58,7 +58,7 @@
     </dependency>
     <dependency>
       <groupId>dev.sluice</groupId>
-      <artifactId>sluice-testkit</artifactId>
+      <artifactId>sluice-test-support</artifactId>
       <scope>test</scope>
     </dependency>
   </dependencies>

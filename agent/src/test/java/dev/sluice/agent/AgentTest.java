@@ -13,6 +13,8 @@ import dev.sluice.agent.programs.NoEngine;
 import dev.sluice.agent.programs.Sessions;
 import dev.sluice.agent.programs.UsesSluice;
 import dev.sluice.agent.programs.Zeros;
+import dev.sluice.testsupport.ChildJvm;
+import dev.sluice.testsupport.Outcome;
 import java.io.File;
 import java.io.IOException;
 import java.lang.classfile.ClassFile;
@@ -38,8 +40,9 @@ class AgentTest {
   // Patterns for the entries of the tests' class path.
   private static final String PROGRAMS = "test-classes";
   private static final String ORT = "onnxruntime-[0-9].*";
-  private static final String COLLECTIONS = "eclipse-collections.*";
-  private static final String SLUICE = "sluice-(memory|backend|traces).*|jspecify.*|commons-(csv|io|codec).*|" + COLLECTIONS;
+  private static final String SLUICE = "sluice-(memory|backend).*|jspecify.*|eclipse-collections.*";
+
+  /** This has its own copies of the libraries that the agent carries. */
   private static final String ALL_BUT_SLUICE = "(?!sluice-|classes).*";
 
   @TempDir Path folder;
@@ -62,9 +65,9 @@ class AgentTest {
     assertThat(hooked.lines("output")).hasSize(4).isEqualTo(plain.lines("output"));
     assertThat(plain.lines("refused")).isEmpty();
     assertThat(hooked.lines("refused")).singleElement().asString().contains("limit 64 MiB");
-    // The input, which was made outside any model, is the engine's.
     assertThat(hooked.mebibytes("open"))
         .containsAllEntriesOf(Map.of("encoder.pt", 1L, "streamed", 1L, "built", 2L, "zeros.onnx", 3L));
+    // The engine holds the last input, which was made outside any model, and not the refused one.
     assertThat(hooked.mebibytes("reopened")).isEqualTo(Map.of("encoder.pt", 1L, "pytorch", 1L));
     assertThat(hooked.errors()).isEqualTo(plain.errors());
   }
@@ -164,6 +167,16 @@ class AgentTest {
   }
 
   @Test
+  void saysSoIfASecondSluiceLoadsLater() throws Exception {
+    String child = path(PROGRAMS + "|" + SLUICE);
+    Output output =
+        java(AGENT, LIMIT, NATIVE_ACCESS, "-cp", path(PROGRAMS + "|" + ORT), Container.class.getName(), child, UsesSluice.class.getName(), "child-first", "child-first");
+
+    assertThat(output.lines("shared")).containsExactly("refused", "served");
+    assertThat(output.errors()).filteredOn(line -> line.contains("does not share")).hasSize(1);
+  }
+
+  @Test
   void doesNothingWhereNoEngineLoads() throws Exception {
     Output plain = run(NoEngine.class, PROGRAMS);
     Output hooked = run(NoEngine.class, PROGRAMS, AGENT, LIMIT, "-Xlog:class+load:file=classes");
@@ -246,15 +259,13 @@ class AgentTest {
   }
 
   private Output java(String... arguments) throws Exception {
-    List<String> command = new ArrayList<>(List.of(Path.of(System.getProperty("java.home"), "bin", "java").toString(), "-XX:TieredStopAtLevel=1", "-Djava.io.tmpdir=" + folder));
-    command.addAll(List.of(arguments));
-    ProcessBuilder b = new ProcessBuilder(command).directory(folder.toFile()).redirectOutput(folder.resolve("out").toFile()).redirectError(folder.resolve("err").toFile());
-    b.environment().put("OMP_NUM_THREADS", "1");
-    Process p = b.start();
-    p.waitFor(2, TimeUnit.MINUTES); p.destroyForcibly();
-    Output output = new Output(Files.readAllLines(folder.resolve("out")), Files.readAllLines(folder.resolve("err")));
-    assertThat(p.exitValue()).as("%s", output).isZero();
-    return output;
+    Outcome outcome =
+        new ChildJvm(folder)
+            .withoutNativeAccess()
+            .variable("OMP_NUM_THREADS", "1") // Threads that spin crawl on a busy machine.
+            .outcomeOf(List.of(arguments));
+    assertThat(outcome.status()).as("%s", outcome).isZero();
+    return new Output(outcome.output().lines().toList(), outcome.errors().lines().toList());
   }
 
   private record Output(List<String> out, List<String> errors) {

@@ -1,5 +1,6 @@
 package dev.sluice.cli;
 
+import dev.sluice.cli.command.AgentCommand;
 import dev.sluice.cli.command.CheckCommand;
 import dev.sluice.cli.command.ClasspathCommand;
 import dev.sluice.cli.command.DevicesCommand;

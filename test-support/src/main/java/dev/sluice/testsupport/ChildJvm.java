@@ -58,6 +58,11 @@ public final class ChildJvm {
     return this;
   }
 
+  public ChildJvm withoutNativeAccess() {
+    options.removeIf(option -> option.startsWith("--enable-native-access"));
+    return this;
+  }
+
   /** Hides the memory of OpenCL and Vulkan devices from the CPU. */
   public ChildJvm discrete() {
     return option("-Dsluice.opencl.discrete=true", "-Dsluice.vulkan.discrete=true");
@@ -134,6 +139,11 @@ public final class ChildJvm {
     return Outcome.of(builder(mainClass, arguments));
   }
 
+  /** Likewise for words that give their own path and program, as {@code -jar} does. */
+  public Outcome outcomeOf(List<String> words) throws IOException, InterruptedException {
+    return Outcome.of(builder(words));
+  }
+
   /** Starts a program. The caller reads its output, and sees to it that it ends. */
   public Process start(Class<?> program, String... arguments) throws IOException {
     return builder(program.getName(), arguments)
@@ -143,11 +153,17 @@ public final class ChildJvm {
   }
 
   private ProcessBuilder builder(String mainClass, String... arguments) {
+    List<String> words =
+        new ArrayList<>(List.of("-cp", String.join(File.pathSeparator, classPath), mainClass));
+    words.addAll(List.of(arguments));
+    return builder(words);
+  }
+
+  private ProcessBuilder builder(List<String> words) {
     List<String> command = new ArrayList<>(launcher);
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
     command.addAll(options);
-    command.addAll(List.of("-cp", String.join(File.pathSeparator, classPath), mainClass));
-    command.addAll(List.of(arguments));
+    command.addAll(words);
     return process.command(command);
   }
 }

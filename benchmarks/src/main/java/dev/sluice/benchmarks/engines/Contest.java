@@ -66,6 +66,13 @@ final class Contest implements AutoCloseable {
     }
   }
 
+  /** Returns whether a round lasted as long as the idle time, which makes every turn a cold one. */
+  static boolean leftTimeToIdle(Map<Peer, Figures> figures) {
+    return THREADS.stream()
+        .mapToDouble(n -> figures.values().stream().mapToDouble(f -> f.median(nanos(n))).sum())
+        .anyMatch(round -> round >= (double) IDLE_TIME.toNanos());
+  }
+
   private void measure() throws IOException {
     for (ServerProcess server : servers) {
       server.ask(Command.LIGHT);
@@ -89,7 +96,6 @@ final class Contest implements AutoCloseable {
         add(server, nanos(threads), server.ask(Command.TURN, threads, round));
         sleep(PAUSE);
       }
-      Collections.rotate(servers, -1);
     }
   }
 

@@ -6,7 +6,7 @@ import dev.sluice.benchmarks.figures.Units;
 import dev.sluice.benchmarks.harness.Harness;
 import dev.sluice.benchmarks.machine.Folders;
 import dev.sluice.benchmarks.report.Report;
-import dev.sluice.benchmarks.report.Table;
+import dev.sluice.cli.terminal.Table;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -42,7 +42,13 @@ public final class Engines {
       System.err.println("bench: engines " + workload.id());
       List<Peer> peers = installed.stream().filter(peer -> peer.suits(workload)).toList();
       try {
-        tables.add(workload, Contest.run(harness, workload, peers, agent.get(), log));
+        Map<Peer, Figures> figures = Contest.run(harness, workload, peers, agent.get(), log);
+        tables.add(workload, figures);
+        if (Contest.leftTimeToIdle(figures)) {
+          report.paragraph(
+              "The rounds of `%s` were so slow that Sluice gave its memory back between turns."
+                  .formatted(workload.id()));
+        }
       } catch (IOException e) {
         harness.fail(workload.id() + ": " + e.getMessage());
       }

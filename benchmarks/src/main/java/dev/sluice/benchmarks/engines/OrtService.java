@@ -3,6 +3,7 @@ package dev.sluice.benchmarks.engines;
 import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtLoggingLevel;
 import ai.onnxruntime.OrtSession;
 import java.nio.file.Path;
 import java.util.Arrays;
@@ -18,6 +19,7 @@ final class OrtService implements Service {
 
   OrtService(Path model, Peer peer) throws OrtException {
     try (var options = new OrtSession.SessionOptions()) {
+      options.setSessionLogLevel(OrtLoggingLevel.ORT_LOGGING_LEVEL_FATAL); // Or every refusal shows.
       if (peer.turnsArenaOff()) {
         options.setCPUArenaAllocator(false);
       }

@@ -7,7 +7,7 @@ import dev.sluice.benchmarks.figures.Target;
 import dev.sluice.benchmarks.figures.Units;
 import dev.sluice.benchmarks.harness.Harness;
 import dev.sluice.benchmarks.report.Report;
-import dev.sluice.benchmarks.report.Table;
+import dev.sluice.cli.terminal.Table;
 import dev.sluice.internal.Sizes;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -60,7 +60,7 @@ public final class Overload {
       verdict.judge(figures, workloads, limit, margin);
     }
     report.print(
-        "For %s minutes, %d threads ask both engines for more than a limit of %s. Drift is from the first half of the run to its end, each when no request is running."
+        "For %s min, %d threads ask both engines for more than a limit of %s. Drift is from the first half of the run to its end, each when no request is running."
             .formatted(given, OverloadProbe.THREADS, Sizes.format(limit)),
         verdict.table);
   }
