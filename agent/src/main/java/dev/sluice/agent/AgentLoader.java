@@ -61,7 +61,9 @@ final class AgentLoader extends URLClassLoader {
   private final Set<String> packages = new HashSet<>(Set.of(BRIDGE_PACKAGE));
   private final Map<String, List<String>> services = new HashMap<>();
 
-  /** Creates one below the loader of the application's Sluice, or else one that sees only the JDK. */
+  /**
+   * Creates one below the loader of the application's Sluice, or else one that sees only the JDK.
+   */
   AgentLoader(@Nullable ClassLoader shared) throws IOException, URISyntaxException {
     super("sluice-agent", new URL[0], shared == null ? getPlatformClassLoader() : shared);
     URI file = Agent.class.getProtectionDomain().getCodeSource().getLocation().toURI();
@@ -82,7 +84,8 @@ final class AgentLoader extends URLClassLoader {
 
   /** An application with Sluice has all but the engines' module, and it may have that too. */
   private boolean isMissing(String path) {
-    return path.startsWith("dev/sluice/engines/") && getParent().getResource(ENGINES.replace('.', '/') + ".class") == null;
+    return path.startsWith("dev/sluice/engines/")
+        && getParent().getResource(ENGINES.replace('.', '/') + ".class") == null;
   }
 
   private void index(JarFile jar, JarEntry entry, String path) throws IOException {
@@ -146,7 +149,8 @@ final class AgentLoader extends URLClassLoader {
   @Override
   protected Class<?> findClass(String name) throws ClassNotFoundException {
     String path = name.replace('.', '/') + ".class";
-    URL url = name.startsWith(BRIDGE_PACKAGE) ? Agent.class.getResource("/" + path) : findResource(path);
+    URL url =
+        name.startsWith(BRIDGE_PACKAGE) ? Agent.class.getResource("/" + path) : findResource(path);
     if (url == null) {
       throw new ClassNotFoundException(name);
     }

@@ -3,10 +3,8 @@ package dev.sluice.agent;
 import dev.sluice.agent.Bridge.ModelScope;
 import dev.sluice.agent.Hook.Original;
 import java.util.Map;
-import java.util.Set;
 import java.util.WeakHashMap;
 import java.util.function.Supplier;
-import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -110,12 +108,14 @@ final class Model {
   }
 
   private String unusedName() {
-    Set<@Nullable String> used =
-        OPEN.values().stream().map(model -> model.name).collect(Collectors.toSet());
     String candidate = wantedName;
-    for (int copy = 2; used.contains(candidate); copy++) {
+    for (int copy = 2; isUsed(candidate); copy++) {
       candidate = wantedName + "#" + copy;
     }
     return candidate;
+  }
+
+  private static boolean isUsed(String name) {
+    return OPEN.values().stream().anyMatch(model -> name.equals(model.name));
   }
 }

@@ -39,7 +39,9 @@ final class SluiceLookup {
     return bridge;
   }
 
-  /** Returns the way to Sluice. The engine's class, which has loaded native code, vouches for it. */
+  /**
+   * Returns the way to Sluice. The engine's class, which has loaded native code, vouches for it.
+   */
   static synchronized Bridge bridge(Lookup engine) throws Throwable {
     if (bridge == null) {
       bridge = connect(engine, requireNonNull(instrumentation));

@@ -94,7 +94,8 @@ final class Transformer {
         moved -> moved.with(method.code().orElseThrow()));
 
     DirectMethodHandleDesc original =
-        MethodHandleDesc.ofMethod(isStatic ? Kind.STATIC : Kind.SPECIAL, owner, PREFIX + name, type);
+        MethodHandleDesc.ofMethod(
+            isStatic ? Kind.STATIC : Kind.SPECIAL, owner, PREFIX + name, type);
     DynamicCallSiteDesc site =
         DynamicCallSiteDesc.of(
             MethodHandleDesc.ofMethod(Kind.STATIC, owner, PREFIX + LINK, LINK_TYPE),

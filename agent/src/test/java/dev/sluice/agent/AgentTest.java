@@ -22,10 +22,8 @@ import java.lang.classfile.ClassTransform;
 import java.lang.classfile.MethodModel;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.TimeUnit;
 import java.util.spi.ToolProvider;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -66,7 +64,8 @@ class AgentTest {
     assertThat(plain.lines("refused")).isEmpty();
     assertThat(hooked.lines("refused")).singleElement().asString().contains("limit 64 MiB");
     assertThat(hooked.mebibytes("open"))
-        .containsAllEntriesOf(Map.of("encoder.pt", 1L, "streamed", 1L, "built", 2L, "zeros.onnx", 3L));
+        .containsAllEntriesOf(
+            Map.of("encoder.pt", 1L, "streamed", 1L, "built", 2L, "zeros.onnx", 3L));
     // The engine holds the last input, which was made outside any model, and not the refused one.
     assertThat(hooked.mebibytes("reopened")).isEqualTo(Map.of("encoder.pt", 1L, "pytorch", 1L));
     assertThat(hooked.errors()).isEqualTo(plain.errors());
@@ -96,7 +95,17 @@ class AgentTest {
   void hooksEachCopyOfAnEngineInIsolatedAndChildFirstLoaders() throws Exception {
     String path = path(PROGRAMS + "|" + ORT);
     Output output =
-        java(AGENT, LIMIT, NATIVE_ACCESS, "-cp", path, Container.class.getName(), path, Zeros.class.getName(), "isolated", "child-first");
+        java(
+            AGENT,
+            LIMIT,
+            NATIVE_ACCESS,
+            "-cp",
+            path,
+            Container.class.getName(),
+            path,
+            Zeros.class.getName(),
+            "isolated",
+            "child-first");
 
     assertOnlyTheOversizedFail(output, 2);
   }
@@ -104,8 +113,17 @@ class AgentTest {
   @Test
   void needsNoNativeAccessOfItsOwnOnTheModulePath() throws Exception {
     Output output =
-        java(AGENT, LIMIT, "--illegal-native-access=deny", "--enable-native-access=com.microsoft.onnxruntime",
-            "-p", path(ORT), "--add-modules=ALL-MODULE-PATH", "-cp", path(PROGRAMS), Zeros.class.getName());
+        java(
+            AGENT,
+            LIMIT,
+            "--illegal-native-access=deny",
+            "--enable-native-access=com.microsoft.onnxruntime",
+            "-p",
+            path(ORT),
+            "--add-modules=ALL-MODULE-PATH",
+            "-cp",
+            path(PROGRAMS),
+            Zeros.class.getName());
 
     assertOnlyTheOversizedFail(output, 1);
     assertThat(output.errors()).noneMatch(line -> line.contains("WARNING"));
@@ -128,7 +146,8 @@ class AgentTest {
                 .formatted(Zeros.class.getName()));
     Path jar = Files.copy(Path.of(path("spring-boot-loader.*")), folder.resolve("app.jar"));
     String[] update = {"-u0fm", jar + "", manifest + "", "-C", content.getParent() + "", "."};
-    assertThat(ToolProvider.findFirst("jar").orElseThrow().run(System.out, System.err, update)).isZero();
+    assertThat(ToolProvider.findFirst("jar").orElseThrow().run(System.out, System.err, update))
+        .isZero();
 
     Output output = java(AGENT, LIMIT, "-jar", jar.toString());
 
@@ -150,18 +169,36 @@ class AgentTest {
   @Test
   void sharesThePoolsOfASluiceBelowTheEnginesLoader() throws Exception {
     String child =
-        path(String.join("|", PROGRAMS, SLUICE, "sluice-engines.*")) + File.pathSeparator + fakeCuda();
+        path(String.join("|", PROGRAMS, SLUICE, "sluice-engines.*"))
+            + File.pathSeparator
+            + fakeCuda();
 
     assertShares(
-        java(AGENT, LIMIT, NATIVE_ACCESS, "-cp", path(PROGRAMS + "|" + ORT), Container.class.getName(), child, UsesSluice.class.getName(), "child-first"));
+        java(
+            AGENT,
+            LIMIT,
+            NATIVE_ACCESS,
+            "-cp",
+            path(PROGRAMS + "|" + ORT),
+            Container.class.getName(),
+            child,
+            UsesSluice.class.getName(),
+            "child-first"));
   }
 
   @Test
   void sharesThePoolsOfASluiceOnTheModulePath() throws Exception {
     Output output =
-        java(AGENT, LIMIT, "--enable-native-access=com.microsoft.onnxruntime,dev.sluice,dev.sluice.core,dev.sluice.host",
-            "-p", path(ORT + "|" + SLUICE), "--add-modules=ALL-MODULE-PATH",
-            "-cp", path(PROGRAMS) + File.pathSeparator + fakeCuda(), UsesSluice.class.getName());
+        java(
+            AGENT,
+            LIMIT,
+            "--enable-native-access=com.microsoft.onnxruntime,dev.sluice,dev.sluice.core,dev.sluice.host",
+            "-p",
+            path(ORT + "|" + SLUICE),
+            "--add-modules=ALL-MODULE-PATH",
+            "-cp",
+            path(PROGRAMS) + File.pathSeparator + fakeCuda(),
+            UsesSluice.class.getName());
 
     assertShares(output);
   }
@@ -170,7 +207,17 @@ class AgentTest {
   void saysSoIfASecondSluiceLoadsLater() throws Exception {
     String child = path(PROGRAMS + "|" + SLUICE);
     Output output =
-        java(AGENT, LIMIT, NATIVE_ACCESS, "-cp", path(PROGRAMS + "|" + ORT), Container.class.getName(), child, UsesSluice.class.getName(), "child-first", "child-first");
+        java(
+            AGENT,
+            LIMIT,
+            NATIVE_ACCESS,
+            "-cp",
+            path(PROGRAMS + "|" + ORT),
+            Container.class.getName(),
+            child,
+            UsesSluice.class.getName(),
+            "child-first",
+            "child-first");
 
     assertThat(output.lines("shared")).containsExactly("refused", "served");
     assertThat(output.errors()).filteredOn(line -> line.contains("does not share")).hasSize(1);
@@ -214,7 +261,17 @@ class AgentTest {
   /** Runs two copies of the engine. */
   private void assertRunsUnhooked(String path, String limit, String cause) throws Exception {
     Output output =
-        java(AGENT, limit, NATIVE_ACCESS, "-cp", path, Container.class.getName(), path, Zeros.class.getName(), "isolated", "isolated");
+        java(
+            AGENT,
+            limit,
+            NATIVE_ACCESS,
+            "-cp",
+            path,
+            Container.class.getName(),
+            path,
+            Zeros.class.getName(),
+            "isolated",
+            "isolated");
 
     assertThat(output.lines("served")).containsExactly("256", "1", "256", "1");
     assertThat(output.errors())
@@ -234,7 +291,11 @@ class AgentTest {
   private static void assertShares(Output output) {
     assertThat(output.mebibytes("held")).isEqualTo(Map.of("zeros.onnx", 4L));
     assertThat(output.out())
-        .contains("cuda says the application's backend", "shared refused", "alone served", "budget refused");
+        .contains(
+            "cuda says the application's backend",
+            "shared refused",
+            "alone served",
+            "budget refused");
     assertThat(output.errors()).noneMatch(line -> line.contains("WARNING"));
   }
 
@@ -254,7 +315,8 @@ class AgentTest {
 
   private Output run(Class<?> program, String jars, String... flags) throws Exception {
     return java(
-        Stream.concat(Stream.of(flags), Stream.of(NATIVE_ACCESS, "-cp", path(jars), program.getName()))
+        Stream.concat(
+                Stream.of(flags), Stream.of(NATIVE_ACCESS, "-cp", path(jars), program.getName()))
             .toArray(String[]::new));
   }
 

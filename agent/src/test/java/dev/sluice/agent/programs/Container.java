@@ -7,7 +7,9 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Takes a class path and a program, and runs that in a new class loader of each kind that follows. */
+/**
+ * Takes a class path and a program, and runs that in a new class loader of each kind that follows.
+ */
 public final class Container {
   private Container() {}
 
@@ -30,7 +32,8 @@ public final class Container {
       case "child-first" ->
           new URLClassLoader(urls) {
             @Override
-            protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
+            protected Class<?> loadClass(String name, boolean resolve)
+                throws ClassNotFoundException {
               Class<?> loaded = findLoadedClass(name);
               try {
                 return loaded != null ? loaded : findClass(name);

@@ -11,7 +11,8 @@ public final class Embeddings {
 
   public static void main(String[] args) throws Exception {
     EmbeddingModel model = new AllMiniLmL6V2EmbeddingModel();
-    for (String text : List.of("Hello", "Why was my pod killed?", "It ran out of memory. ".repeat(40))) {
+    for (String text :
+        List.of("Hello", "Why was my pod killed?", "It ran out of memory. ".repeat(40))) {
       // Two floats have the same text only if they have the same bits.
       IO.println("output " + Arrays.toString(model.embed(text).content().vector()));
     }

@@ -19,7 +19,9 @@ final class Holders {
     }
     MBeanServer server = ManagementFactory.getPlatformMBeanServer();
     Set<ObjectName> beans;
-    for (int tries = 0; (beans = server.queryNames(new ObjectName("dev.sluice:*"), null)).isEmpty(); tries++) {
+    for (int tries = 0;
+        (beans = server.queryNames(new ObjectName("dev.sluice:*"), null)).isEmpty();
+        tries++) {
       if (tries == 3000) {
         throw new IllegalStateException("Sluice has no MXBean");
       }

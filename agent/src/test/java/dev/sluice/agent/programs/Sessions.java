@@ -29,7 +29,8 @@ public final class Sessions {
             environment.createSession(file, early),
             environment.createSession(Zeros.write("e5/onnx/model.onnx").toString(), early),
             environment.createSession(bytes),
-            environment.createSession(ByteBuffer.allocateDirect(bytes.length).put(bytes).flip(), early),
+            environment.createSession(
+                ByteBuffer.allocateDirect(bytes.length).put(bytes).flip(), early),
             environment.createSession(Zeros.write("own.onnx").toString(), optedOut));
     List<OrtSession.Result> outputs = new ArrayList<>();
     for (OrtSession session : sessions) {

@@ -12,7 +12,8 @@ public final class UsesSluice {
   private UsesSluice() {}
 
   public static void main(String[] args) throws Exception {
-    try (OrtSession session = OrtEnvironment.getEnvironment().createSession(Zeros.write("zeros.onnx").toString());
+    try (OrtSession session =
+            OrtEnvironment.getEnvironment().createSession(Zeros.write("zeros.onnx").toString());
         var _ = Zeros.run(session, 4)) {
       Device host = Pool.HOST.device(0);
       host.holders().forEach(holder -> IO.println("held " + holder.scope() + " " + holder.bytes()));

@@ -10,12 +10,16 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Map;
 
-/** Serves an ONNX model whose output is as large as its input says: a small one, 256 MiB, a small one. */
+/**
+ * Serves an ONNX model whose output is as large as its input says: a small one, 256 MiB, a small
+ * one.
+ */
 public final class Zeros {
   private Zeros() {}
 
   public static void main(String[] args) throws Exception {
-    try (OrtSession session = OrtEnvironment.getEnvironment().createSession(write("zeros.onnx").toString());
+    try (OrtSession session =
+            OrtEnvironment.getEnvironment().createSession(write("zeros.onnx").toString());
         var _ = run(session, 4)) {
       for (int mebibytes : new int[] {256, 1}) {
         try (var _ = run(session, mebibytes)) {

@@ -19,7 +19,8 @@ final class OrtService implements Service {
 
   OrtService(Path model, Peer peer) throws OrtException {
     try (var options = new OrtSession.SessionOptions()) {
-      options.setSessionLogLevel(OrtLoggingLevel.ORT_LOGGING_LEVEL_FATAL); // Or every refusal shows.
+      options.setSessionLogLevel(
+          OrtLoggingLevel.ORT_LOGGING_LEVEL_FATAL); // Or every refusal shows.
       if (peer.turnsArenaOff()) {
         options.setCPUArenaAllocator(false);
       }

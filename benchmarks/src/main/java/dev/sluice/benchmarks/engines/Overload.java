@@ -55,7 +55,8 @@ public final class Overload {
 
     Overload verdict = new Overload(harness);
     boolean finished = !figures.names().isEmpty();
-    verdict.table.add("crashes, stalls, other errors, changed outputs", finished ? "0" : "**failed**");
+    verdict.table.add(
+        "crashes, stalls, other errors, changed outputs", finished ? "0" : "**failed**");
     if (finished) {
       verdict.judge(figures, workloads, limit, margin);
     }

@@ -39,7 +39,6 @@ public final class OverloadProbe implements Probe {
   /** Makes a request's first tensors fit, and a later one fail. */
   private static final int OVERSIZE_FACTOR = 24;
 
-  
   private record Case(Workload workload, Service service, Request request) {}
 
   private final List<Case> cases = new ArrayList<>();

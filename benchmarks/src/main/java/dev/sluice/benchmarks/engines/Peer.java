@@ -1,6 +1,5 @@
 package dev.sluice.benchmarks.engines;
 
-
 /** Where an engine's memory comes from. */
 enum Peer {
   SLUICE("Sluice", ""),

@@ -21,7 +21,8 @@ final class ServerProcess implements AutoCloseable {
     this.peer = peer;
     this.log = log;
     ProcessBuilder builder =
-        new ProcessBuilder(harness.command(flags, Server.class, List.of(workload.name(), peer.name())))
+        new ProcessBuilder(
+                harness.command(flags, Server.class, List.of(workload.name(), peer.name())))
             .redirectError(Redirect.appendTo(log.toFile()));
     builder.environment().put("LD_PRELOAD", peer.library);
     process = builder.start();

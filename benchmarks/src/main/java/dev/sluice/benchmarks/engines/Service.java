@@ -1,6 +1,8 @@
 package dev.sluice.benchmarks.engines;
 
-/** A loaded model, or some other work on an engine. Thread-safe, and it lasts as long as its JVM. */
+/**
+ * A loaded model, or some other work on an engine. Thread-safe, and it lasts as long as its JVM.
+ */
 interface Service {
   /** The size of a request: a length is in tokens, pixels a side or elements. */
   record Request(int batch, int length) {}

@@ -12,9 +12,11 @@ import java.util.stream.IntStream;
 enum Workload {
   MINILM("minilm.onnx", requests(1, 1, 16, 1, 128, 2, 48, 2, 256, 3, 200, 4, 96, 6, 64, 8, 160)),
   SENTENCE("minilm.onnx", requests(8, 1, 8, 1, 10, 1, 12, 1, 14, 1, 16, 1, 19, 1, 22, 1, 25)),
-  RESNET("resnet50.pt", requests(1, 1, 128, 1, 160, 1, 224, 1, 288, 2, 192, 2, 224, 3, 176, 4, 208)),
+  RESNET(
+      "resnet50.pt", requests(1, 1, 128, 1, 160, 1, 224, 1, 288, 2, 192, 2, 224, 3, 176, 4, 208)),
   MOBILENET(
-      "mobilenet_v2.pt", requests(1, 1, 128, 1, 224, 2, 192, 2, 288, 3, 256, 4, 160, 6, 224, 8, 208)),
+      "mobilenet_v2.pt",
+      requests(1, 1, 128, 1, 224, 2, 192, 2, 288, 3, 256, 4, 160, 6, 224, 8, 208)),
   ENCODER("encoder.pt", requests(1, 1, 16, 1, 128, 2, 48, 2, 256, 3, 200, 4, 96, 6, 64, 8, 160)),
   /** Rows of 1 MiB. The one small request is for light traffic. */
   ELEMENTWISE("", requests(1, 1, 1 << 18, 48, 1 << 18, 48, 1 << 18, 48, 1 << 18, 48, 1 << 18)),

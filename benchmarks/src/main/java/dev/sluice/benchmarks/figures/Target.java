@@ -46,6 +46,7 @@ public record Target(Kind kind, double bound) {
           case AT_MOST -> "≤";
         };
     return "%s (%s %s: %s)"
-        .formatted(unit.apply(figure), sign, unit.apply(bound), isMet(figure) ? "met" : "**missed**");
+        .formatted(
+            unit.apply(figure), sign, unit.apply(bound), isMet(figure) ? "met" : "**missed**");
   }
 }
