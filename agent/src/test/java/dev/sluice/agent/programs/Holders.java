@@ -2,7 +2,6 @@ package dev.sluice.agent.programs;
 
 import java.lang.management.ManagementFactory;
 import java.util.Map;
-import java.util.Set;
 import java.util.TreeMap;
 import javax.management.MBeanServer;
 import javax.management.ObjectName;
@@ -18,17 +17,16 @@ final class Holders {
       return;
     }
     MBeanServer server = ManagementFactory.getPlatformMBeanServer();
-    Set<ObjectName> beans;
-    for (int tries = 0;
-        (beans = server.queryNames(new ObjectName("dev.sluice:*"), null)).isEmpty();
-        tries++) {
+    ObjectName pools = new ObjectName("dev.sluice:*");
+    for (int tries = 0; server.queryNames(pools, null).isEmpty(); tries++) {
       if (tries == 3000) {
         throw new IllegalStateException("Sluice has no MXBean");
       }
       Thread.sleep(10);
     }
+    ObjectName host = server.queryNames(pools, null).iterator().next();
     Map<Object, Long> bytes = new TreeMap<>();
-    for (var holder : (CompositeData[]) server.getAttribute(beans.iterator().next(), "Holders")) {
+    for (var holder : (CompositeData[]) server.getAttribute(host, "Holders")) {
       bytes.merge(holder.get("scope"), (Long) holder.get("bytes"), Long::sum);
     }
     bytes.forEach((scope, size) -> IO.println("%s %s %d".formatted(when, scope, size)));

@@ -12,6 +12,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.function.DoubleFunction;
@@ -63,7 +64,7 @@ public final class Engines {
       if (!known.contains(name)) {
         throw new IllegalArgumentException("'%s' is none of %s".formatted(name, known));
       }
-      wanted.add(Workload.values()[known.indexOf(name)]);
+      wanted.add(Workload.valueOf(name.toUpperCase(Locale.ROOT)));
     }
     return wanted;
   }
