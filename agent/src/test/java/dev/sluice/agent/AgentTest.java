@@ -15,6 +15,7 @@ import dev.sluice.agent.programs.UsesSluice;
 import dev.sluice.agent.programs.Zeros;
 import dev.sluice.testsupport.ChildJvm;
 import dev.sluice.testsupport.Outcome;
+import dev.sluice.testsupport.TestDrivers;
 import java.io.File;
 import java.io.IOException;
 import java.lang.classfile.ClassFile;
@@ -26,6 +27,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.spi.ToolProvider;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -44,6 +46,13 @@ class AgentTest {
   private static final String ALL_BUT_SLUICE = "(?!sluice-|classes).*";
 
   @TempDir Path folder;
+
+  @BeforeAll
+  static void needsTheShim() {
+    if (ClassLoader.getSystemResource("dev/sluice/engines/libsluice-x86_64.so") == null) {
+      TestDrivers.missing("the engines' native library was not built, for want of g++");
+    }
+  }
 
   @Test
   void langChain4jGivesTheSameEmbeddingsFromThePool() throws Exception {
