@@ -10,7 +10,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import org.jspecify.annotations.Nullable;
 
-/** Loads {@code shim.cpp}, and has every method that it implements or calls. Thread-safe. */
+/** Loads the native shim, and has every method that it implements or calls. Thread-safe. */
 final class Shim {
   /** Set once, before any engine is hooked. */
   private static volatile @Nullable EngineMemory memory;
