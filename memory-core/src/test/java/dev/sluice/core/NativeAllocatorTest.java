@@ -10,6 +10,7 @@ import dev.sluice.Device;
 import dev.sluice.Holder;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Scope;
+import dev.sluice.core.alloc.Allocators;
 import dev.sluice.core.buffer.CoreNativeAllocator;
 import dev.sluice.internal.NativeAllocator;
 import dev.sluice.internal.NativeAllocator.Allocation;
@@ -20,7 +21,7 @@ import org.junit.jupiter.api.Test;
 
 class NativeAllocatorTest {
   private final Device device = new PaperDriver(true).open();
-  private final NativeAllocator pool = new CoreNativeAllocator(CoreDevice.of(device).allocator);
+  private final NativeAllocator pool = new CoreNativeAllocator(Allocators.of(device));
   private final Scope model = Scope.open("model");
   private final Scope request = model.child("request");
 
@@ -80,9 +81,7 @@ class NativeAllocatorTest {
     Device real = new LateDriver().open();
     real.setLimit(4 * MIB);
     try (Buffer cold = real.allocate(3 * MIB).allowSpilling()) {
-      new CoreNativeAllocator(CoreDevice.of(real).allocator)
-          .allocate(request, 3 * MIB, 64, "")
-          .free();
+      new CoreNativeAllocator(Allocators.of(real)).allocate(request, 3 * MIB, 64, "").free();
       assertThat(cold.isSpilled()).isTrue();
     }
   }

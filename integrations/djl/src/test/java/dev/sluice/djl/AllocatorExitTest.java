@@ -10,9 +10,7 @@ import dev.sluice.Scope;
 import dev.sluice.testsupport.ChildJvm;
 import dev.sluice.testsupport.Outcome;
 import java.nio.ByteBuffer;
-import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.concurrent.TimeUnit;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -26,9 +24,14 @@ class AllocatorExitTest {
   void theProcessEndsCleanly(String way, @TempDir Path folder) throws Exception {
     TorchAllocatorTest.install();
     Outcome outcome =
-        new ChildJvm().in(folder).option("-XX:+UseSerialGC").mergingErrors().outcomeOf(Child.class.getName(), way);
+        new ChildJvm()
+            .in(folder)
+            .option("-XX:+UseSerialGC")
+            .mergingErrors()
+            .outcomeOf(Child.class.getName(), way);
     assertThat(outcome.status()).as(outcome.output()).isZero();
-    assertThat(outcome.output()).contains(way.equals("halt") ? "ending" : "the hook got the same output");
+    assertThat(outcome.output())
+        .contains(way.equals("halt") ? "ending" : "the hook got the same output");
   }
 
   static final class Child {
