@@ -29,8 +29,6 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.jar.JarEntry;
 import java.util.jar.JarFile;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -47,10 +45,8 @@ final class AgentLoader extends URLClassLoader {
   static final String ENGINES = "dev.sluice.engines.OrtHook";
 
   private static final String MODULE = "dev.sluice.agent.runtime";
-  private static final Pattern CARRIED = Pattern.compile("(carried/[^/]+/)(.+)");
-  private static final Pattern SLUICE_CLASS = Pattern.compile("(dev/sluice.*)/[^/]+\\.class");
-  private static final Pattern SLUICE_SERVICE =
-      Pattern.compile("META-INF/services/(dev\\.sluice\\..+)");
+  private static final String CARRIED = "carried/";
+  private static final String SERVICES = "META-INF/services/";
   private static final String FACTORY_LOOKUP =
       "org.eclipse.collections.api.factory.ServiceLoaderUtils";
 
@@ -70,13 +66,15 @@ final class AgentLoader extends URLClassLoader {
     String root = "jar:" + file.toASCIIString().replace("!", "%21") + "!/";
     try (JarFile jar = new JarFile(Path.of(file).toFile())) {
       Set<String> folders = new HashSet<>();
+      // With no regular expression: over thousands of names, compiling one takes the JIT 40 MiB.
       for (JarEntry entry : jar.stream().toList()) {
-        Matcher carried = CARRIED.matcher(entry.getName());
-        if (carried.matches() && (shared == null || isMissing(carried.group(2)))) {
-          if (folders.add(carried.group(1))) {
-            addURL(URI.create(root + carried.group(1)).toURL());
+        String name = entry.getName();
+        int cut = name.startsWith(CARRIED) ? name.indexOf('/', CARRIED.length()) + 1 : 0;
+        if (cut > 0 && (shared == null || isMissing(name.substring(cut)))) {
+          if (folders.add(name.substring(0, cut))) {
+            addURL(URI.create(root + name.substring(0, cut)).toURL());
           }
-          index(jar, entry, carried.group(2));
+          index(jar, entry, name.substring(cut));
         }
       }
     }
@@ -89,14 +87,12 @@ final class AgentLoader extends URLClassLoader {
   }
 
   private void index(JarFile jar, JarEntry entry, String path) throws IOException {
-    Matcher type = SLUICE_CLASS.matcher(path);
-    Matcher service = SLUICE_SERVICE.matcher(path);
-    if (type.matches()) {
-      packages.add(type.group(1).replace('/', '.'));
-    } else if (service.matches()) {
+    if (path.startsWith("dev/sluice/") && path.endsWith(".class")) {
+      packages.add(path.substring(0, path.lastIndexOf('/')).replace('/', '.'));
+    } else if (path.startsWith(SERVICES + "dev.sluice.")) {
       try (InputStream in = jar.getInputStream(entry)) {
         services
-            .computeIfAbsent(service.group(1), _ -> new ArrayList<>())
+            .computeIfAbsent(path.substring(SERVICES.length()), _ -> new ArrayList<>())
             .addAll(new String(in.readAllBytes(), UTF_8).lines().toList());
       }
     }

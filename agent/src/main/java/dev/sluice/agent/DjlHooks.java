@@ -7,8 +7,6 @@ import dev.sluice.agent.Hook.Advice;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodHandles.Lookup;
-import java.util.ArrayList;
-import java.util.Collections;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -28,9 +26,6 @@ final class DjlHooks {
   /** The model that this thread is loading, which then owns any session that it makes. */
   static final ScopedValue<Model> LOADING = ScopedValue.newInstance();
 
-  /** The values that DJL has made of the inputs of this thread's call of a module. */
-  private static final ScopedValue<List<AutoCloseable>> INPUTS = ScopedValue.newInstance();
-
   static final List<Hook> ALL =
       List.of(
           new Hook(PYTORCH, LIB_UTILS, "loadLibrary", "\\(\\)V", DjlHooks::installTorch),
@@ -41,8 +36,7 @@ final class DjlHooks {
           new Hook(DJL, TRAINER, "forward", ANY, DjlHooks::runModel),
           new Hook(DJL, TRAINER, "evaluate", ANY, DjlHooks::runModel),
           new Hook(DJL, TRAINER, "step", ANY, DjlHooks::runModel),
-          new Hook(DJL, I_VALUE_UTILS, "forward", OF_BLOCK, DjlHooks::forward),
-          new Hook(DJL, I_VALUE_UTILS, "getInputs", ANY, DjlHooks::noteInputs),
+          new Hook(DJL, I_VALUE_UTILS, "forward", OF_BLOCK, DjlHooks::runBlock),
           new Hook(DJL, I_VALUE_UTILS, "runMethod", OF_BLOCK, DjlHooks::runBlock),
           new Hook(DJL, "ai.djl.BaseModel", "close", "\\(\\)V", DjlHooks::close));
 
@@ -87,33 +81,6 @@ final class DjlHooks {
         Members.getter(MethodHandles.privateLookupIn(hooked.findClass(BLOCK), hooked), "manager");
     return (original, arguments) ->
         Model.run(arguments[0] == null ? null : manager.invoke(arguments[0]), original);
-  }
-
-  /** DJL closes the inputs' values only if the module returns, so each refusal would leak them. */
-  private static Advice forward(Lookup hooked) throws ReflectiveOperationException {
-    Advice inScope = runBlock(hooked);
-    return (original, arguments) -> {
-      List<AutoCloseable> inputs = new ArrayList<>();
-      try {
-        return ScopedValue.where(INPUTS, inputs).call(() -> inScope.around(original, arguments));
-      } catch (Throwable e) {
-        for (AutoCloseable input : inputs) {
-          input.close(); // A second close does nothing.
-        }
-        throw e;
-      }
-    };
-  }
-
-  private static Advice noteInputs(Lookup hooked) throws ReflectiveOperationException {
-    MethodHandle values = Members.method(hooked, "ai.djl.util.Pair", "getKey");
-    return (original, _) -> {
-      Object pair = original.call();
-      if (INPUTS.isBound()) {
-        Collections.addAll(INPUTS.get(), (AutoCloseable[]) values.invoke(pair));
-      }
-      return pair;
-    };
   }
 
   private static Advice close(Lookup hooked) throws ReflectiveOperationException {

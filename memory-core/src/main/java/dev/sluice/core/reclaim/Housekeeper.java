@@ -68,7 +68,7 @@ public final class Housekeeper {
   private volatile @Nullable Future<?> nextTick;
 
   // Confined to the housekeeping thread.
-  private final long[] windowPeaks = new long[IDLE_WINDOWS + 1];
+  private final long[] windowPeaks = new long[IDLE_WINDOWS];
   private final long[] tickPeaks = new long[COLD_TICKS];
   private int tick;
   private int quietWindows;
@@ -200,7 +200,7 @@ public final class Housekeeper {
     windowPeaks[0] = Math.max(windowPeaks[0], recentPeak);
     if (System.nanoTime() - windowStart >= windowNanos) {
       long needed = Arrays.stream(windowPeaks).max().orElseThrow();
-      System.arraycopy(windowPeaks, 0, windowPeaks, 1, IDLE_WINDOWS);
+      System.arraycopy(windowPeaks, 0, windowPeaks, 1, IDLE_WINDOWS - 1);
       windowPeaks[0] = 0;
       windowStart = System.nanoTime();
       // Sizes that are in use come back to the caches at once, and count in the next window.

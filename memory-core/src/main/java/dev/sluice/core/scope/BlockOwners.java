@@ -29,22 +29,27 @@ final class BlockOwners implements BlockExtras.Ownership {
 
   private final boolean isShared;
 
+  /** The one scope of a shared instance. */
+  private final @Nullable ScopeBudget soleScope;
+
   /** The scope that took the block last comes last, and names it. */
   private final SequencedMap<ScopeBudget, Share> shares = new LinkedHashMap<>(2);
 
-  /** Each scope's handles, with those of its children. */
-  private final HashBag<ScopeBudget> withChildren = new HashBag<>(2);
+  /** Each scope's handles, with those of its children. A shared instance needs only its parents. */
+  private final @Nullable HashBag<ScopeBudget> withChildren;
 
   private volatile String name = "";
 
-  private BlockOwners(Allocator allocator, boolean isShared) {
+  private BlockOwners(Allocator allocator, @Nullable ScopeBudget soleScope) {
     this.allocator = allocator;
-    this.isShared = isShared;
+    this.soleScope = soleScope;
+    this.isShared = soleScope != null;
+    this.withChildren = isShared ? null : new HashBag<>(2);
   }
 
   /** Returns an instance for all the blocks on which a scope has the only scoped handle. */
   static BlockOwners sole(ScopeBudget budget, Allocator allocator) {
-    BlockOwners owners = new BlockOwners(allocator, true);
+    BlockOwners owners = new BlockOwners(allocator, budget);
     owners.count(budget, owners, 1);
     return owners;
   }
@@ -65,7 +70,20 @@ final class BlockOwners implements BlockExtras.Ownership {
 
   @Override
   public void addSpilled(long bytes) {
-    withChildren.forEachWithOccurrences((budget, _) -> budget.spilledBytes.addAndGet(bytes));
+    if (withChildren != null) {
+      withChildren.forEachWithOccurrences((budget, _) -> budget.spilledBytes.addAndGet(bytes));
+    }
+    for (ScopeBudget above = soleScope; above != null; above = above.parent) {
+      above.spilledBytes.addAndGet(bytes);
+    }
+  }
+
+  private boolean includes(ScopeBudget budget) {
+    ScopeBudget above = soleScope;
+    while (above != null && above != budget) {
+      above = above.parent;
+    }
+    return above != null || (withChildren != null && withChildren.contains(budget));
   }
 
   /** Returns how many handles on any block a scope owns. */
@@ -84,7 +102,7 @@ final class BlockOwners implements BlockExtras.Ownership {
     }
     synchronized (block) {
       BlockOwners owners = of(block);
-      return owners != null && owners.withChildren.contains(budget);
+      return owners != null && owners.includes(budget);
     }
   }
 
@@ -137,7 +155,7 @@ final class BlockOwners implements BlockExtras.Ownership {
   }
 
   private BlockOwners copy() {
-    BlockOwners copy = new BlockOwners(allocator, false);
+    BlockOwners copy = new BlockOwners(allocator, null);
     shares.forEach((budget, share) -> copy.count(budget, share.sole, share.handles));
     return copy;
   }
@@ -153,7 +171,7 @@ final class BlockOwners implements BlockExtras.Ownership {
     } else {
       shares.put(budget, new Share(handles, sole));
     }
-    for (ScopeBudget above = budget; above != null; above = above.parent) {
+    for (ScopeBudget above = budget; withChildren != null && above != null; above = above.parent) {
       withChildren.setOccurrences(above, withChildren.occurrencesOf(above) + change);
     }
     name = shares.isEmpty() ? "" : shares.lastEntry().getKey().name;

@@ -37,8 +37,8 @@ public final class ScopeBudget implements SparseReservation.Payer {
 
   private final Map<Allocator, Share> shares = new HashMap<>();
 
-  /** The charges for blocks that grow in place. That for any other is its live bytes. */
-  private final ObjectLongHashMap<Block> growing = new ObjectLongHashMap<>(0);
+  /** Made when needed, since opening the library's signed jar takes a third of a second. */
+  private @Nullable ObjectLongHashMap<Block> growing;
 
   private long limitBytes = Long.MAX_VALUE;
   private long liveBytes;
@@ -89,8 +89,16 @@ public final class ScopeBudget implements SparseReservation.Payer {
     }
   }
 
+  /** Returns the charges for blocks that grow in place. That for any other is its live bytes. */
+  private ObjectLongHashMap<Block> growing() {
+    if (growing == null) {
+      growing = new ObjectLongHashMap<>();
+    }
+    return growing;
+  }
+
   private long chargeFor(Block block) {
-    return SparseReservation.of(block) == null ? block.liveBytes() : growing.get(block);
+    return SparseReservation.of(block) == null ? block.liveBytes() : growing().get(block);
   }
 
   /** Returns the budget, this or a parent's, that a block would pass. A null block is a new one. */
@@ -144,7 +152,7 @@ public final class ScopeBudget implements SparseReservation.Payer {
       budget.allocations++;
       budget.charge(allocator, 1, bytes);
       if (reservation != null) {
-        budget.growing.put(block, bytes);
+        budget.growing().put(block, bytes);
       }
     }
     return BlockOwners.add(this, own.sole, block);
@@ -159,7 +167,7 @@ public final class ScopeBudget implements SparseReservation.Payer {
         budget = budget.parent) {
       budget.charge(allocator, -1, -budget.chargeFor(block));
       if (reservation != null) {
-        budget.growing.remove(block);
+        budget.growing().remove(block);
         reservation.budgets.remove(budget);
       }
     }
@@ -170,13 +178,13 @@ public final class ScopeBudget implements SparseReservation.Payer {
   @Override
   public void recharge(Allocator allocator, Block block, boolean mayRefuse) {
     synchronized (lock) {
-      if (growing.containsKey(block)) {
-        long change = block.liveBytes() - growing.get(block);
+      if (growing().containsKey(block)) {
+        long change = block.liveBytes() - growing().get(block);
         if (mayRefuse && !hasRoom(change)) {
           throw refusal(allocator, change);
         }
         long peak = peakBytes;
-        growing.addToValue(block, change);
+        growing().addToValue(block, change);
         charge(allocator, 0, change);
         peakBytes = mayRefuse ? peak : peakBytes; // A parent or the device may yet refuse.
       }
