@@ -54,7 +54,7 @@ final class Contest implements AutoCloseable {
     try (Contest contest = new Contest(harness)) {
       for (Peer peer : peers) {
         List<String> flags = new ArrayList<>(Jvms.FLAGS);
-        if (peer == Peer.SLUICE) {
+        if (peer.hasAgent()) {
           flags.addAll(List.of(agentFlag, "-Dsluice.idle.time=" + IDLE_TIME.toSeconds() + "s"));
         }
         contest.servers.add(new ServerProcess(harness, workload, peer, flags, log));
@@ -87,12 +87,15 @@ final class Contest implements AutoCloseable {
     record(AFTER, Command.RESIDENT);
   }
 
-  /** Goes on for some rounds, and then for as long as there is time. */
+  /** Goes on for some rounds, and then for as long as there is time. The first two warm up. */
   private void takeTurns(int threads) throws IOException {
-    long end = System.nanoTime() + Duration.ofSeconds(harness.pick(3, 15)).toNanos();
-    for (int round = 0; round < harness.rounds(2, 4) || System.nanoTime() - end < 0; round++) {
+    long end = System.nanoTime() + Duration.ofSeconds(harness.pick(3, 30)).toNanos();
+    for (int round = 0; round < 2 + harness.rounds(1, 7) || System.nanoTime() - end < 0; round++) {
       for (ServerProcess server : servers) {
-        add(server, nanos(threads), server.ask(Command.TURN, threads, round));
+        long nanos = server.ask(Command.TURN, threads, round);
+        if (round >= 2) {
+          add(server, nanos(threads), nanos);
+        }
         sleep(PAUSE);
       }
     }

@@ -89,7 +89,7 @@ public final class Engines {
       addSpeed(
           workload,
           threads,
-          new Row(figures, f -> f.min(Contest.nanos(threads)) / workload.requests.size()));
+          new Row(figures, f -> f.median(Contest.nanos(threads)) / workload.requests.size()));
       addPeak(workload, threads, new Row(figures, f -> f.max(Contest.peak(threads))));
     }
     Row before = new Row(figures, f -> f.max(Contest.BEFORE));
@@ -129,7 +129,7 @@ public final class Engines {
 
   private void print(Report report) {
     report.print(
-        "Time for a request, in the best round of each peer; the ratios are Sluice's speed. A round is one set of requests of varying shapes, which the threads share. `minilm` and `sentence`, its short inputs, run on ONNX Runtime, whose arena is off under a preloaded allocator. The rest runs on PyTorch: `elementwise` on tensors of 48 MiB, `tiny` as chains of 20 operations. All peers in a row gave identical outputs.",
+        "Time for a request, as the median of the rounds after a warm-up; the ratios are Sluice's speed. A round is one set of requests of varying shapes, which the threads share. `minilm` and `sentence`, its short inputs, run on ONNX Runtime, whose arena is off under a preloaded allocator. The rest runs on PyTorch: `elementwise` on tensors of 48 MiB, `tiny` as chains of 20 operations. All peers in a row gave identical outputs.",
         speed);
     report.print(
         "Peak resident memory of the whole process, from its start, with `%s`."
@@ -150,7 +150,7 @@ public final class Engines {
 
     double leastOfPeers() {
       return figures.keySet().stream()
-          .filter(peer -> peer != Peer.SLUICE)
+          .filter(peer -> !peer.hasAgent())
           .mapToDouble(this::of)
           .min()
           .orElseThrow();

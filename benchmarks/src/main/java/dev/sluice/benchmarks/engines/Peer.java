@@ -8,7 +8,11 @@ enum Peer {
   SHRINKAGE("shrinkage", ""),
   TCMALLOC("tcmalloc", "libtcmalloc_minimal.so.4"),
   JEMALLOC("jemalloc", "libjemalloc.so.2"),
-  MIMALLOC("mimalloc", "libmimalloc.so.2");
+  MIMALLOC("mimalloc", "libmimalloc.so.2"),
+  /**
+   * No peer: it shows how much of tcmalloc's lead is in what an engine allocates besides tensors.
+   */
+  BOTH("Sluice and tcmalloc", "libtcmalloc_minimal.so.4");
 
   final String label;
 
@@ -18,6 +22,10 @@ enum Peer {
   Peer(String label, String library) {
     this.label = label;
     this.library = library;
+  }
+
+  boolean hasAgent() {
+    return this == SLUICE || this == BOTH;
   }
 
   boolean suits(Workload workload) {

@@ -62,7 +62,7 @@ final class Server {
 
   /** A failed preload or hook is only a warning, and the default would be measured instead. */
   private static void checkAllocator(Peer peer) throws IOException {
-    if (peer == Peer.SLUICE && Pool.HOST.device(0).stats().peakLiveBytes() == 0) {
+    if (peer.hasAgent() && Pool.HOST.device(0).stats().peakLiveBytes() == 0) {
       throw new IllegalStateException("the engine took no memory from Sluice");
     }
     if (!Files.readString(Path.of("/proc/self/maps")).contains(peer.library)) {
