@@ -13,7 +13,7 @@ import java.util.TreeMap;
 
 /**
  * Which parts of a sparse chunk have memory behind them. Guarded by the heap's lock, or by its
- * {@link SparseReservation}.
+ * reservation.
  */
 public final class CommitMap {
   /** A range of whole granules. */

@@ -36,7 +36,7 @@ public final class DeviceContext {
   public final RouteCounts routes = new RouteCounts();
   public final LeakCounts leaks = new LeakCounts();
 
-  /** The number of the last of its release actions that went to {@link Callbacks}. */
+  /** The number of the last of its release actions that went to {@code Callbacks}. */
   public final AtomicLong lastCallback = new AtomicLong();
 
   private final Pool pool;

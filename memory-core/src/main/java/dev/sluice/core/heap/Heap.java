@@ -14,8 +14,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The chunks of one device and the blocks in them, behind one lock, which is this object's monitor.
- * Nothing here calls a driver: {@link ChunkManager} brings memory and takes it away. Nor does the
- * lock cover work that grows with the number of blocks: walks and trims go in slices.
+ * Nothing here calls a driver: the chunk manager brings memory and takes it away. Nor does the lock
+ * cover work that grows with the number of blocks: walks and trims go in slices.
  */
 public final class Heap {
   /** How many blocks of a size class an ordinary search looks at. */
