@@ -28,6 +28,8 @@ namespace {
 
 constexpr size_t PAGE_BYTES = 4096;
 constexpr size_t MAX_SMALL_BYTES = 256 << 10;
+// Slabs are shared and never sleep, so a scope that may sleep keeps less in them.
+constexpr size_t MAX_SMALL_BYTES_OF_SLEEPER = 16 << 10;
 constexpr size_t SLAB_BYTES = 32 << 10;
 constexpr size_t MAX_EMPTY_BYTES = 2 << 20;  // In each heap.
 constexpr size_t MAX_CREDIT_BYTES = 1 << 20;
@@ -39,6 +41,7 @@ struct Account {
   Heap* heap;  // Its lock guards the rest.
   size_t creditBytes;
   bool isOpen;  // Whether the thread is still in the scope.
+  bool maySleep;
 };
 
 struct ThreadState {
@@ -472,11 +475,17 @@ constexpr jlong UNCACHEABLE = 1;
   return static_cast<bool>(java);
 }
 
-void* allocateSmall(SizeClass size) {
+void* allocateLarge(Owner owner, size_t bytes);
+
+void* allocateSmall(Owner owner, size_t bytes) {
+  SizeClass size(bytes);
   ThreadState& thread = self;
   // Each round starts afresh, since a reclaimer may have entered a scope or trimmed the heap.
   while (true) {
     Account* account = thread.knowsAccount ? thread.account : findAccount(thread);
+    if (bytes > MAX_SMALL_BYTES_OF_SLEEPER && account != nullptr && account->maySleep) {
+      return allocateLarge(owner, bytes);
+    }
     Heap& heap = account != nullptr ? *account->heap : ownHeap(thread);
     size_t debtBytes = 0;
     {
@@ -556,7 +565,7 @@ void* allocateBlock(Owner owner, size_t bytes) {
   if (refusalCountdown.load(std::memory_order_relaxed) > 0 && refusalCountdown-- == 1) {
     throw Refusal("Sluice was told to refuse this allocation");
   }
-  return bytes <= MAX_SMALL_BYTES ? allocateSmall(SizeClass(bytes)) : allocateLarge(owner, bytes);
+  return bytes <= MAX_SMALL_BYTES ? allocateSmall(owner, bytes) : allocateLarge(owner, bytes);
 }
 
 bool freeBlock(void* address) {
@@ -616,10 +625,10 @@ SHIM(void, trimMalloc)(JNIEnv*, jclass) {
   }
 }
 
-SHIM(jlong, openAccount)(JNIEnv*, jclass) {
+SHIM(jlong, openAccount)(JNIEnv*, jclass, jboolean maySleep) {
   auto* account = static_cast<Account*>(std::malloc(sizeof(Account)));
   if (account != nullptr) {
-    *account = {&ownHeap(self), 0, true};
+    *account = {&ownHeap(self), 0, true, maySleep != 0};
   }
   return toJava(account);
 }

@@ -56,6 +56,21 @@ public interface DeviceMXBean {
   /** Returns {@link PoolStats#leaks}. */
   long getLeaks();
 
+  /** Returns {@link SleepStats#sleepingBytes}. */
+  long getSleepingBytes();
+
+  /** Returns {@link SleepStats#sleeps}. */
+  long getSleeps();
+
+  /** Returns {@link SleepStats#wakes}. */
+  long getWakes();
+
+  /** Returns {@link SleepStats#sleepTime}. */
+  long getSleepMillis();
+
+  /** Returns {@link SleepStats#wakeTime}. */
+  long getWakeMillis();
+
   /** Returns {@link Device#holders}. */
   List<Holder> getHolders();
 

@@ -48,6 +48,9 @@ public interface PoolStats {
   /** Returns the size of this device's blocks that are spilled, which is not live or reserved. */
   long spilledBytes();
 
+  /** Returns what {@linkplain Scope#sleep sleeps} on this device, and what that has cost. */
+  SleepStats sleepStats();
+
   /** Returns how many buffers and leases were found dropped without being closed. */
   long leaks();
 

@@ -46,6 +46,18 @@ public interface Scope extends AutoCloseable {
    */
   Buffer allocate(Device device, long bytes);
 
+  /** Allocates likewise, as {@link Device#allocate(long, long)} does. */
+  Buffer allocate(Device device, long bytes, long alignment);
+
+  /** Allocates likewise, as {@link WorkQueue#allocate} does. */
+  Buffer allocate(WorkQueue queue, long bytes);
+
+  /** Allocates likewise, as {@link Device#allocateZeroed} does. */
+  Buffer allocateZeroed(Device device, long bytes);
+
+  /** Reserves as {@link Device#reserve} does. The buffer's commits count against this scope. */
+  Buffer reserve(Device device, long maxBytes);
+
   /** Allocates as {@link Device#tryAllocate} does; a scope's limit gives an empty result too. */
   Optional<Buffer> tryAllocate(Device device, long bytes);
 
@@ -54,9 +66,44 @@ public interface Scope extends AutoCloseable {
    * until that thread closes the result. Entries nest, and the innermost counts. Other threads do
    * not inherit it, and {@link Device#allocate} ignores it.
    *
+   * <p>It first wakes this scope and its parents, which then stay awake until the thread leaves.
+   * That may wait for threads to leave other scopes, so that those can sleep.
+   *
    * @throws IllegalStateException if this scope is closed
+   * @throws OutOfPoolMemoryException if there is no room to wake it; it is then not entered
    */
   Entry enter();
+
+  /**
+   * Gives back the memory of this scope and its children, and keeps their addresses. Leases and
+   * captured graphs stay valid. It waits for their transfers.
+   *
+   * <p>Host memory goes to the disk pool, and can still be read and written, slowly. CUDA's goes to
+   * the host; any access through Sluice wakes it, and a kernel that Sluice does not know of must
+   * not touch it. Where a device cannot keep addresses, blocks that are not leased spill.
+   *
+   * @throws OutOfPoolMemoryException if there is no room below; nothing is lost
+   */
+  SleepResult sleep();
+
+  /**
+   * Brings back the memory of this scope, its parents and its children.
+   *
+   * @throws OutOfPoolMemoryException if there is no room; nothing is lost
+   */
+  void wake();
+
+  /** Returns whether this scope or a parent has fallen asleep, and has not been woken since. */
+  boolean isAsleep();
+
+  /**
+   * Lets this scope fall asleep when a device would otherwise refuse an allocation, least recently
+   * entered first. Call it before allocating, so that its blocks can be kept apart from others.
+   */
+  Scope allowSleeping();
+
+  /** Returns a snapshot of the sleep of this scope and its children. */
+  SleepStats sleepStats();
 
   /** Returns a snapshot of the counts of this scope and its children. */
   ScopeStats stats();
@@ -67,8 +114,8 @@ public interface Scope extends AutoCloseable {
   /**
    * Spills the blocks of this scope and its children now, whether or not they {@linkplain
    * Buffer#allowSpilling allow} it, and returns the bytes that left. It waits for their transfers.
-   * Those that are leased, wrapped, reserved, on the disk or from a driver's own pool stay, and so
-   * does one that another thread is reading, writing or moving at that moment.
+   * Those that are leased, wrapped, on the disk or from a driver's own pool stay, and so does one
+   * that another thread is reading, writing or moving at that moment.
    *
    * @throws OutOfPoolMemoryException if there is no room below; what has left stays out
    */

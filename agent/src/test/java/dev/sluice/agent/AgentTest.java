@@ -9,6 +9,7 @@ import dev.sluice.agent.programs.Container;
 import dev.sluice.agent.programs.DjlModels;
 import dev.sluice.agent.programs.Embeddings;
 import dev.sluice.agent.programs.FakeCuda;
+import dev.sluice.agent.programs.ManyModels;
 import dev.sluice.agent.programs.NoEngine;
 import dev.sluice.agent.programs.Sessions;
 import dev.sluice.agent.programs.UsesSluice;
@@ -62,6 +63,18 @@ class AgentTest {
     assertThat(hooked.lines("output")).hasSize(3).isEqualTo(plain.lines("output"));
     assertThat(hooked.mebibytes("loaded").get("AllMiniLmL6V2EmbeddingModel")).isBetween(80L, 100L);
     assertThat(hooked.errors()).isEqualTo(plain.errors());
+  }
+
+  @Test
+  void modelsThatDoNotFitTogetherTakeTurnsIfTheyMaySleep() throws Exception {
+    String limit = "-Dsluice.host.limit=130M";
+    Output awake = run(ManyModels.class, ALL_BUT_SLUICE, AGENT, limit);
+    Output asleep =
+        run(ManyModels.class, ALL_BUT_SLUICE, AGENT, limit, "-Dsluice.agent.sleep=true");
+
+    assertThat(awake.lines("refused")).containsExactly("1");
+    assertThat(asleep.lines("refused")).isEmpty();
+    assertThat(asleep.lines("output")).hasSize(6).containsOnly(awake.lines("output").getFirst());
   }
 
   @Test

@@ -8,6 +8,7 @@ import java.util.HashSet;
 import java.util.OptionalLong;
 import java.util.Set;
 import java.util.stream.IntStream;
+import jcuda.driver.JCudaDriver;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -149,6 +150,11 @@ final class Ranges {
       synchronized (Ranges.this) {
         Results.orLog(() -> forEachRun(stranded, this::unmap));
       }
+    }
+
+    @Override
+    public void awaitForeignWork() {
+      context.call("cuCtxSynchronize", JCudaDriver::cuCtxSynchronize);
     }
 
     @Override

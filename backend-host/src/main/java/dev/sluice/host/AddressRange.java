@@ -4,7 +4,6 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import dev.sluice.internal.ErrnoException;
 import dev.sluice.internal.Libc;
-import dev.sluice.spi.SparseChunk;
 import java.lang.foreign.MemorySegment;
 import java.util.BitSet;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -19,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  * runs. Once it is spent, a new hole is emptied but stays accessible, and a new island is joined to
  * its neighbour.
  */
-final class AddressRange extends AnonymousChunk implements SparseChunk {
+final class AddressRange extends AnonymousRange {
   static final int MAX_RUNS = 4096;
 
   private static final long GRANULE_BYTES = Libc.PAGE_BYTES;
@@ -30,7 +29,7 @@ final class AddressRange extends AnonymousChunk implements SparseChunk {
   private final BitSet accessible = new BitSet();
 
   private AddressRange(Headroom headroom, MemorySegment segment) {
-    super(headroom, segment);
+    super(headroom, segment, Libc.MADV_HUGEPAGE);
   }
 
   /** Returns null if the process has no such range to spare. */
@@ -66,11 +65,6 @@ final class AddressRange extends AnonymousChunk implements SparseChunk {
   }
 
   @Override
-  public long granuleBytes() {
-    return GRANULE_BYTES;
-  }
-
-  @Override
   public void commit(long offset, long bytes) {
     int from = granuleAt(offset);
     int to = granuleAt(offset + bytes);
@@ -86,16 +80,24 @@ final class AddressRange extends AnonymousChunk implements SparseChunk {
 
   @Override
   public boolean decommit(long offset, long bytes) {
-    int from = granuleAt(offset);
-    int to = granuleAt(offset + bytes);
     if (!discard(offset, bytes)) {
       return false;
     }
+    makeHole(granuleAt(offset), granuleAt(offset + bytes));
+    return true;
+  }
+
+  @Override
+  public void dropFile(long offset, long bytes) {
+    super.dropFile(offset, bytes);
+    makeHole(granuleAt(offset), granuleAt(offset + bytes));
+  }
+
+  private void makeHole(int from, int to) {
     committed.clear(from, to);
     // Take in the holes on either side, which may have stayed accessible.
     int next = committed.nextSetBit(to);
     fence(committed.previousSetBit(from) + 1, next < 0 ? accessible.length() : next);
-    return true;
   }
 
   @Override

@@ -13,20 +13,20 @@ class AnonymousChunk implements Chunk {
   private final Headroom headroom;
   private final MemorySegment segment;
 
-  /** What counts against the headroom. Core makes one call at a time that changes it. */
+  /** What counts against the headroom. Guarded by the headroom's monitor. */
   private long chargedBytes;
 
-  AnonymousChunk(Headroom headroom, MemorySegment segment) {
+  AnonymousChunk(Headroom headroom, MemorySegment segment, int hugePageAdvice) {
     this.headroom = headroom;
     this.segment = segment;
     // A kernel without transparent huge pages refuses, and small pages serve.
-    Libc.madvise(segment, Libc.MADV_HUGEPAGE);
+    Libc.madvise(segment, hugePageAdvice);
   }
 
   static AnonymousChunk allocate(Headroom headroom, long bytes) {
     AnonymousChunk chunk;
     try {
-      chunk = new AnonymousChunk(headroom, Libc.mapMemory(bytes));
+      chunk = new AnonymousChunk(headroom, Libc.mapMemory(bytes), Libc.MADV_HUGEPAGE);
     } catch (ErrnoException e) {
       throw refusal(bytes, e);
     }
@@ -41,13 +41,17 @@ class AnonymousChunk implements Chunk {
 
   /** Counts a part as committed, or refuses if the container or the machine cannot spare it. */
   final void charge(long offset, long bytes) {
-    headroom.take(segment.asSlice(offset, bytes));
-    chargedBytes += bytes;
+    synchronized (headroom) {
+      headroom.take(segment.asSlice(offset, bytes));
+      chargedBytes += bytes;
+    }
   }
 
   final void refund(long offset, long bytes) {
-    headroom.giveBack(bytes, segment.asSlice(offset, bytes));
-    chargedBytes -= bytes;
+    synchronized (headroom) {
+      headroom.giveBack(bytes, segment.asSlice(offset, bytes));
+      chargedBytes -= bytes;
+    }
   }
 
   /** Gives a committed part's pages back, unless they are locked. */

@@ -4,7 +4,6 @@ import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.internal.ErrnoException;
 import dev.sluice.internal.Libc;
 import dev.sluice.internal.Mappings;
-import dev.sluice.spi.SparseChunk;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
@@ -12,11 +11,10 @@ import org.jspecify.annotations.Nullable;
  * The addresses of a buffer that grows in place. Its owner holds them under a lease, so all stay
  * accessible: a stray access costs a page and not the JVM, and holes cost no mappings.
  */
-final class OpenRange extends AnonymousChunk implements SparseChunk {
+final class OpenRange extends AnonymousRange {
   private OpenRange(Headroom headroom, MemorySegment segment) {
-    super(headroom, segment);
     // A huge page would reach into what is not committed.
-    Libc.madvise(segment, Libc.MADV_NOHUGEPAGE);
+    super(headroom, segment, Libc.MADV_NOHUGEPAGE);
   }
 
   /** Returns null if the process has no such range to spare. */
@@ -37,11 +35,6 @@ final class OpenRange extends AnonymousChunk implements SparseChunk {
       }
       return null;
     }
-  }
-
-  @Override
-  public long granuleBytes() {
-    return Libc.PAGE_BYTES;
   }
 
   /** The kernel backs each page at its first use. */

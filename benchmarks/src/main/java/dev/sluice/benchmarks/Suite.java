@@ -12,6 +12,7 @@ import dev.sluice.benchmarks.allocation.Touch;
 import dev.sluice.benchmarks.allocation.Traces;
 import dev.sluice.benchmarks.engines.Engines;
 import dev.sluice.benchmarks.engines.Overload;
+import dev.sluice.benchmarks.engines.Sleep;
 import dev.sluice.benchmarks.harness.Harness;
 import dev.sluice.benchmarks.loading.DjlSuite;
 import dev.sluice.benchmarks.loading.Load;
@@ -49,7 +50,8 @@ enum Suite {
   MODELS("a 4 GiB model, cached and cold, beside reads by hand, Python and DJL", Models::report),
   DJL("weights and a serving loop in DJL, beside DJL alone", DjlSuite::report),
   ENGINES("real models on ONNX Runtime and PyTorch, beside other allocators", Engines::report),
-  OVERLOAD("both engines from 8 threads, asking for more than a limit", Overload::report);
+  OVERLOAD("both engines from 8 threads, asking for more than a limit", Overload::report),
+  SLEEP("twelve models in the room of three; what a sleep and a wake cost", Sleep::report);
 
   interface Body {
     void run(Harness harness, Report report) throws IOException;

@@ -17,6 +17,8 @@ final class Records {
   static final int LABEL = 6;
   static final int COPY = 8;
   static final int PROCESS = 10;
+  static final int SLEEP = 11;
+  static final int WAKE = 12;
 
   private final ByteArrayOutputStream bytes = new ByteArrayOutputStream();
 

@@ -117,6 +117,20 @@ class ReportPageTest {
   }
 
   @Test
+  void listsTheScopesThatSlept() throws IOException {
+    Records records = new Records().add(DEVICE, 0, "host:0", 1 << 30).add(ALLOCATE, 0, 64, 0, 0);
+    records.add(Records.SLEEP, 0, "<b>idle", 1 << 20, 9_000_000);
+    records.add(Records.SLEEP, 0, "busy", 3 << 20, 4_000_000);
+    records.add(Records.WAKE, 0, "busy", 3 << 20, 1_000_000);
+    open(records.add(Records.SLEEP, 0, "busy", 2 << 20, 2_000_000).save(folder.resolve("sleep")));
+    assertThat(text("sleepers").replaceAll("\\s+", " "))
+        .isEqualTo("busy 3 MiB 2 3 ms 1 1 ms <b>idle 1 MiB 1 9 ms 0 \u2013");
+    open(Records.VERSION_1);
+    assertThat(browser.eval("document.getElementById('sleepers-section').hidden"))
+        .isEqualTo("true");
+  }
+
+  @Test
   void hostileNamesStayText() throws IOException {
     String markup = "</script><img src=x onerror=window.ran=1><!-- &amp; @DATA@ $1";
     Records records = new Records().add(DEVICE, 0, markup, 1 << 20).add(ALLOCATE, 0, 64, 0, 0);

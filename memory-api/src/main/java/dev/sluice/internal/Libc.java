@@ -38,6 +38,8 @@ public final class Libc {
   public static final int MADV_POPULATE_READ = 22;
   public static final int MADV_POPULATE_WRITE = 23;
 
+  public static final int MREMAP_MAYMOVE_FIXED = 3;
+
   public static final long TMPFS_MAGIC = 0x01021994;
   public static final long OVERLAYFS_SUPER_MAGIC = 0x794c7630;
 
@@ -60,7 +62,9 @@ public final class Libc {
   private static final int MAP_FIXED = 0x10;
   private static final int MAP_ANONYMOUS = 0x20;
   private static final int MAP_NORESERVE = 0x4000;
+  private static final int MREMAP_MAYMOVE = 1;
   private static final int MADV_DONTDUMP = 16;
+  private static final int SYS_USERFAULTFD = IS_ARM ? 282 : 323;
   private static final int MS_SYNC = 4;
   private static final int POSIX_FADV_DONTNEED = 4;
   private static final int SEEK_END = 2;
@@ -87,6 +91,9 @@ public final class Libc {
 
   private static final Function MMAP = Function.named("mmap");
   private static final Function MUNMAP = Function.named("munmap");
+  private static final Function MREMAP = Function.named("mremap");
+  private static final Function IOCTL = Function.named("ioctl");
+  private static final Function SYSCALL = Function.named("syscall");
   private static final Function MPROTECT = Function.named("mprotect");
   private static final Function MADVISE = Function.named("madvise");
   private static final Function MINCORE = Function.named("mincore");
@@ -163,6 +170,33 @@ public final class Libc {
   public static void mapFileOver(MemorySegment range, int fd) throws ErrnoException {
     call(MMAP, range.address(), range.byteSize(), PROT_READ_WRITE, MAP_SHARED | MAP_FIXED, fd, 0);
     excludeFromDumps(range);
+  }
+
+  /** Replaces a range with zeroed memory, of the kind that {@link #reserve} maps. */
+  public static void mapMemoryOver(MemorySegment range) throws ErrnoException {
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
+    call(MMAP, range.address(), range.byteSize(), PROT_READ_WRITE, flags, -1, 0);
+    excludeFromDumps(range);
+  }
+
+  /** Returns a second mapping of pages that are mapped shared. */
+  public static MemorySegment mapAgain(MemorySegment shared) throws ErrnoException {
+    long bytes = shared.byteSize();
+    return segment(call(MREMAP, shared.address(), 0, bytes, MREMAP_MAYMOVE, 0, 0), bytes);
+  }
+
+  /** Replaces a range, in one step, with a second mapping of pages that are mapped shared. */
+  public static void mapAgainOver(MemorySegment range, MemorySegment shared) throws ErrnoException {
+    call(MREMAP, shared.address(), 0, range.byteSize(), MREMAP_MAYMOVE_FIXED, range.address(), 0);
+  }
+
+  /** Opens a descriptor that no child process inherits. */
+  public static int userfaultfd(int flags) throws ErrnoException {
+    return callInt(SYSCALL, SYS_USERFAULTFD, flags | O_CLOEXEC, 0, 0);
+  }
+
+  public static void ioctl(int fd, long request, MemorySegment argument) throws ErrnoException {
+    callInt(IOCTL, fd, request, argument.address(), 0);
   }
 
   public static void munmap(MemorySegment pages) throws ErrnoException {

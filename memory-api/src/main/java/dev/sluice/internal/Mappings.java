@@ -28,13 +28,22 @@ public final class Mappings {
     return true;
   }
 
+  public static synchronized boolean hasRoomFor(int more) {
+    return count + more <= MAX;
+  }
+
+  /** Counts mappings that came or went, and could not be refused. */
+  public static synchronized void change(int more) {
+    count += more;
+  }
+
   public static synchronized void remove() {
     count--;
   }
 
   /** Says why {@link #tryAdd} has failed. */
   public static String refusal() {
-    return "growing buffers, mapped files and chunks hold %d mappings, half of what the process may have; close some, or raise vm.max_map_count"
+    return "growing buffers, mapped files, sleeping scopes and chunks hold %d mappings, half of what the process may have; close some, or raise vm.max_map_count"
         .formatted(MAX);
   }
 

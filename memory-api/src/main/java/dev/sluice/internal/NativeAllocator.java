@@ -40,6 +40,9 @@ public interface NativeAllocator {
    */
   Allocation allocate(Scope scope, long bytes, long alignment, String tag);
 
+  /** Returns whether a scope or one of its parents has allowed sleeping. */
+  boolean maySleep(Scope scope);
+
   /** Returns about how many bytes its allocations hold. It takes no lock. */
   long liveBytes();
 

@@ -23,7 +23,9 @@ public final class RecordingFormat {
     RESERVED(7, 1),
     COPY(8, 1),
     REFUSED(9, 1),
-    PROCESS(10, 2);
+    PROCESS(10, 2),
+    SLEEP(11, 2),
+    WAKE(12, 2);
 
     private static final RecordType[] ALL = values();
 

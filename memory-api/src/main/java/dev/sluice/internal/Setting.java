@@ -19,6 +19,8 @@ enum Setting {
   FRAGMENTATION_THRESHOLD(Form.THRESHOLD),
   COMPACTION_MAX(Form.THRESHOLD),
   IDLE_TIME(Form.TIME),
+  SLEEP_WAIT(Form.TIME),
+  AGENT_SLEEP(Form.SWITCH),
   LEAKS_WATCH(Form.oneOf("large", "all", "none")),
   LEAKS_TRACK(Form.oneOf("sampled", "all", "none")),
   DEBUG(Form.SWITCH),

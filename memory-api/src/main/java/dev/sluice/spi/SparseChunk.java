@@ -19,6 +19,12 @@ public interface SparseChunk extends Chunk {
    */
   default void undoFailedCommits() {}
 
+  /**
+   * Waits for the work on this memory that core does not know of, such as a kernel that was given a
+   * lease's address. Core calls it before it copies leased memory out and decommits it.
+   */
+  default void awaitForeignWork() {}
+
   /** Gives a backed part's memory back. Returns false, and keeps it backed, if it cannot. */
   boolean decommit(long offset, long bytes);
 }

@@ -30,7 +30,11 @@ final class CoreAdoptedDevice extends CoreDevice implements AdoptedDevice {
     long open = stats.stream().mapToLong(one -> one.allocations() - one.frees()).sum();
     int queues = context.hasCopyQueues() ? context.copyQueues().workQueues.get() : 0;
     if (open > 0 || queues > 0) {
-      long bytes = stats.stream().mapToLong(one -> one.liveBytes() + one.spilledBytes()).sum();
+      long bytes =
+          stats.stream()
+              .mapToLong(
+                  one -> one.liveBytes() + one.spilledBytes() + one.sleepStats().sleepingBytes())
+              .sum();
       throw new IllegalStateException(
           "%s still has %s of open buffers and %d open queues"
               .formatted(id(), Sizes.format(bytes), queues));

@@ -1,6 +1,5 @@
 package dev.sluice.core;
 
-import static dev.sluice.internal.Sizes.GIB;
 import static java.util.Objects.requireNonNull;
 
 import dev.sluice.Buffer;
@@ -172,10 +171,7 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
 
   @Override
   public Buffer allocate(long bytes, long alignment) {
-    if (alignment <= 0 || alignment > GIB || Long.bitCount(alignment) != 1) {
-      throw new IllegalArgumentException(
-          "an alignment must be a power of two up to 1 GiB, not " + alignment);
-    }
+    Allocator.checkAlignment(alignment);
     return CoreBuffer.allocate(allocator, bytes, alignment, ReclaimEffort.FULL);
   }
 
@@ -219,14 +215,7 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
 
   @Override
   public Buffer allocateZeroed(long bytes) {
-    Buffer buffer = allocate(bytes);
-    try {
-      buffer.fill((byte) 0);
-      return buffer;
-    } catch (RuntimeException | Error e) {
-      buffer.close();
-      throw e;
-    }
+    return CoreBuffer.zeroed(allocate(bytes));
   }
 
   @Override

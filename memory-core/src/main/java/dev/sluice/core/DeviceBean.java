@@ -120,6 +120,31 @@ record DeviceBean(CoreDevice device) implements DeviceMXBean {
   }
 
   @Override
+  public long getSleepingBytes() {
+    return device.stats().sleepStats().sleepingBytes();
+  }
+
+  @Override
+  public long getSleeps() {
+    return device.stats().sleepStats().sleeps();
+  }
+
+  @Override
+  public long getWakes() {
+    return device.stats().sleepStats().wakes();
+  }
+
+  @Override
+  public long getSleepMillis() {
+    return device.stats().sleepStats().sleepTime().toMillis();
+  }
+
+  @Override
+  public long getWakeMillis() {
+    return device.stats().sleepStats().wakeTime().toMillis();
+  }
+
+  @Override
   public List<Holder> getHolders() {
     return device.holders();
   }

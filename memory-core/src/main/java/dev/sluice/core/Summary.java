@@ -4,7 +4,9 @@ import static dev.sluice.internal.Sizes.format;
 
 import dev.sluice.PoolStats;
 import dev.sluice.ProcessMemory;
+import dev.sluice.SleepStats;
 import dev.sluice.core.reclaim.HeapUsage;
+import java.time.Duration;
 import java.util.List;
 import java.util.Locale;
 import java.util.stream.Stream;
@@ -93,12 +95,29 @@ final class Summary {
                         route.kind().name().toLowerCase(Locale.ROOT),
                         route.copies(),
                         format(route.bytes()),
-                        String.format(Locale.ROOT, "%.3f ms", route.time().toNanos() / 1e6))));
+                        millis(route.time()))));
+    SleepStats sleep = stats.sleepStats();
+    if (sleep.sleeps() > 0) {
+      table(
+          List.of("asleep", "written", "sleeps", "time", "wakes", "time"),
+          Stream.of(
+              List.of(
+                  format(sleep.sleepingBytes()),
+                  format(sleep.writtenBytes()),
+                  sleep.sleeps(),
+                  millis(sleep.sleepTime()),
+                  sleep.wakes(),
+                  millis(sleep.wakeTime()))));
+    }
     ProcessMemory process = device.context.driver.processMemory();
     if (process != null) {
       add(process);
     }
     text.append('\n');
+  }
+
+  private static String millis(Duration time) {
+    return String.format(Locale.ROOT, "%.3f ms", time.toNanos() / 1e6);
   }
 
   private void add(ProcessMemory process) {

@@ -24,6 +24,7 @@ enum Action {
   LAUNCH(6),
   CAPTURE(1),
   SCOPE(2),
+  SLEEP(2),
   PREFETCH(3),
   GROW(2),
   COMPACT(1),

@@ -221,6 +221,7 @@ final class Soak {
     for (Device device : devices) {
       PoolStats stats = device.stats();
       if ((stats.reservedBytes() | stats.spilledBytes() | stats.mappedBytes()) != 0
+          || stats.sleepStats().sleepingBytes() != 0
           || stats.allocations() != stats.frees()) {
         tally.fault(
             "%s is not empty at a quiet point: %s %s"

@@ -118,6 +118,7 @@ final class Worker {
         return launch(action == Action.CAPTURE);
       }
       case SCOPE -> useScope();
+      case SLEEP -> sleep();
       case PREFETCH ->
           any(random.nextBoolean() ? owned : round.common()).buffer().prefetch().await();
       case GROW -> {
@@ -338,6 +339,37 @@ final class Worker {
       members.forEach(round::check);
       request.release(members.getLast().buffer()).allowSpilling();
       owned.add(members.getLast());
+    }
+  }
+
+  /** Other threads put this scope to sleep too, whenever they run short. */
+  private void sleep() {
+    try (Scope model = Scope.open("sleeper").allowSleeping()) {
+      List<Twin> members = new ArrayList<>();
+      Device device = anyDevice();
+      for (int i = 0; i < 3; i++) {
+        long bytes = 1 + size() / 4;
+        boolean grows = i == 0 && device.canReserve() && round.load() == Load.EXCESSIVE;
+        Buffer buffer = grows ? model.reserve(device, bytes) : model.allocate(device, bytes);
+        if (grows) {
+          buffer.commit(0, bytes);
+        }
+        members.add(twinOf(buffer));
+        write(members.getLast(), bytes);
+      }
+      copy(any(owned), any(members), true);
+      model.sleep();
+      write(any(members));
+      copy(any(members), any(owned), true);
+      members.remove(random.nextInt(members.size())).close();
+      try (var _ = model.enter()) {
+        members.forEach(round::check);
+      }
+      model.sleep();
+      if (random.nextBoolean()) {
+        model.release(members.getLast().buffer()).allowSpilling();
+        owned.add(members.getLast());
+      }
     }
   }
 

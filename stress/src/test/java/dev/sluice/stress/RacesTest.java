@@ -23,7 +23,7 @@ class RacesTest {
     Outcome run = stress("-iters", "1", "-time", "500");
 
     assertThat(run.status()).as(run.output()).isZero();
-    assertThat(run.output().lines().filter(line -> line.startsWith("PASSED"))).hasSize(8);
+    assertThat(run.output().lines().filter(line -> line.startsWith("PASSED"))).hasSize(13);
   }
 
   @Test

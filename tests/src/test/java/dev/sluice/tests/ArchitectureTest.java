@@ -71,6 +71,7 @@ class ArchitectureTest {
           "transfer",
           "alloc",
           "leak",
+          "sleep",
           "reclaim",
           "scope",
           "buffer",

@@ -119,6 +119,14 @@ final class RecordingFile {
                 nanos, device(), device(), staged(), number("the size"), number("the duration"));
         case REFUSED -> refuse(device(), number("the size"));
         case PROCESS -> listener.measured(nanos, process());
+        case SLEEP, WAKE ->
+            listener.slept(
+                nanos,
+                type == RecordType.WAKE,
+                device(),
+                text(),
+                number("the size"),
+                number("the duration"));
       }
     }
   }

@@ -40,6 +40,10 @@ public interface RecordingListener {
   /** A request ended in an out-of-memory error. */
   default void refused(long nanos, int device, long bytes) {}
 
+  /** A scope fell asleep on a device, or woke. Its blocks have spilled, or moved, before this. */
+  default void slept(
+      long nanos, boolean isWake, int device, String scope, long bytes, long durationNanos) {}
+
   /** The process's resident memory has changed. */
   default void measured(long nanos, ProcessMemory process) {}
 

@@ -5,6 +5,7 @@ import dev.sluice.agent.Bridge;
 import dev.sluice.engines.OrtHook;
 import dev.sluice.engines.TorchHook;
 import dev.sluice.internal.Engine;
+import dev.sluice.internal.Settings;
 import java.util.Collections;
 import java.util.Map;
 import java.util.Set;
@@ -16,9 +17,12 @@ public final class SluiceBridge implements Bridge {
   private final Set<Scope> ownScopes =
       Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
 
+  private final boolean allowsSleep;
+
   /** Starts Sluice, so that a bad setting fails here and not in a model's first call. */
   public SluiceBridge() {
     var _ = Engine.get();
+    allowsSleep = Settings.isOn("sluice.agent.sleep");
   }
 
   @Override
@@ -36,15 +40,19 @@ public final class SluiceBridge implements Bridge {
   public ModelScope openScope(String name) {
     Scope scope = Scope.open(name);
     ownScopes.add(scope);
+    if (allowsSleep) {
+      scope.allowSleeping();
+    }
     return new ModelScope() {
       @Override
       public @Nullable AutoCloseable enter() {
         Scope entered = Engine.get().enteredScope();
-        if (entered == scope || (entered != null && !ownScopes.contains(entered))) {
+        Scope budget = entered == null || ownScopes.contains(entered) ? null : entered;
+        if (entered == scope || (budget != null && !allowsSleep)) {
           return null;
         }
         try {
-          return scope.enter();
+          return budget == null ? scope.enter() : enterBoth(scope, budget);
         } catch (IllegalStateException closedMeanwhile) {
           return null;
         }
@@ -55,5 +63,20 @@ public final class SluiceBridge implements Bridge {
         scope.close();
       }
     };
+  }
+
+  /** Keeps a model awake, while the application's own scope goes on paying. */
+  private static Scope.Entry enterBoth(Scope model, Scope budget) {
+    Scope.Entry outer = model.enter();
+    try {
+      Scope.Entry inner = budget.enter();
+      return () -> {
+        inner.close();
+        outer.close();
+      };
+    } catch (RuntimeException | Error e) {
+      outer.close();
+      throw e;
+    }
   }
 }

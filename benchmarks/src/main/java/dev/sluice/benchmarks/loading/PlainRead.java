@@ -9,7 +9,7 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** Into host memory, with {@code pread}. */
-record PlainRead(int threads, boolean hugePages, boolean direct) implements FileRead {
+public record PlainRead(int threads, boolean hugePages, boolean direct) implements FileRead {
   private static final long CALL_BYTES = 16 * MIB;
   private static final int PROT_READ_WRITE = 3;
   private static final int MAP_PRIVATE_ANONYMOUS = 0x22;
@@ -26,6 +26,15 @@ record PlainRead(int threads, boolean hugePages, boolean direct) implements File
       }
     }
     return all;
+  }
+
+  /** Returns the nanoseconds of the fastest way to read the start of a cached file. */
+  public static long fastest(Path file, long bytes) throws IOException {
+    long least = Long.MAX_VALUE;
+    for (PlainRead read : candidates(PageCache.CACHED)) {
+      least = Math.min(least, read.time(file, bytes));
+    }
+    return least;
   }
 
   @Override

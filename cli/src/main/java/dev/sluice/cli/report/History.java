@@ -48,6 +48,20 @@ public final class History implements RecordingListener {
     final MutableLongList limit = new LongArrayList();
   }
 
+  record Sleeper(int device, String scope) {}
+
+  /** The sleeps and wakes of one scope on one device. */
+  static final class Sleeps {
+    long sleeps;
+    long wakes;
+    double sleepNanos;
+    double wakeNanos;
+
+    /** The most that one sleep gave back. */
+    long bytes;
+  }
+
+  final Map<Sleeper, Sleeps> sleepers = new LinkedHashMap<>();
   final Resident resident = new Resident();
   public final List<Timeline> timelines = new ArrayList<>();
   public final List<Label> labels = new ArrayList<>();
@@ -177,6 +191,21 @@ public final class History implements RecordingListener {
   public void refused(long nanos, int device, long bytes) {
     count(nanos);
     timelines.get(device).refuse(nanos, bytes);
+  }
+
+  @Override
+  public void slept(
+      long nanos, boolean isWake, int device, String scope, long bytes, long durationNanos) {
+    count(nanos);
+    Sleeps own = sleepers.computeIfAbsent(new Sleeper(device, shown(scope)), _ -> new Sleeps());
+    if (isWake) {
+      own.wakes++;
+      own.wakeNanos += (double) durationNanos;
+    } else {
+      own.sleeps++;
+      own.sleepNanos += (double) durationNanos;
+      own.bytes = Math.max(own.bytes, bytes);
+    }
   }
 
   @Override

@@ -90,9 +90,27 @@ public final class ReportPage {
         json.writeEndObject();
       }
       json.writeEndArray();
+      writeSleepers(history, json);
       json.writeEndObject();
     }
     return bytes.toByteArray();
+  }
+
+  private static void writeSleepers(History history, JsonGenerator json) throws IOException {
+    json.writeArrayFieldStart("sleepers");
+    for (Map.Entry<History.Sleeper, History.Sleeps> sleeper : history.sleepers.entrySet()) {
+      History.Sleeps own = sleeper.getValue();
+      json.writeStartObject();
+      json.writeNumberField("device", sleeper.getKey().device());
+      json.writeStringField("scope", sleeper.getKey().scope());
+      json.writeNumberField("bytes", own.bytes);
+      json.writeNumberField("sleeps", own.sleeps);
+      json.writeNumberField("sleepNanos", own.sleepNanos);
+      json.writeNumberField("wakes", own.wakes);
+      json.writeNumberField("wakeNanos", own.wakeNanos);
+      json.writeEndObject();
+    }
+    json.writeEndArray();
   }
 
   private static void writeColumns(History history, OutputStream out) throws IOException {

@@ -87,6 +87,20 @@ function showRoutes() {
   byId('routes').replaceChildren(report.routes.length > 0 ? rows : row('None in this trace'));
 }
 
+/** Lists the scopes that woke most often on this device. */
+function showSleepers() {
+  const index = report.devices.indexOf(device);
+  const sleepers = report.sleepers.filter(sleeper => sleeper.device === index)
+    .sort((a, b) => b.wakes - a.wakes);
+  const each = (count, nanos) => [formatCount(count), count > 0 ? formatNanos(nanos / count) : '\u2013'];
+  const rest = sleepers.splice(MOST_HOLDERS);
+  byId('sleepers-section').hidden = sleepers.length === 0;
+  byId('sleepers').replaceChildren(
+    ...sleepers.map(({scope, bytes, sleeps, sleepNanos, wakes, wakeNanos}) => row(element('bdi', scope),
+      formatBytes(bytes), ...each(sleeps, sleepNanos), ...each(wakes, wakeNanos))),
+    ...(rest.length > 0 ? [row(plural(rest.length, 'other'))] : []));
+}
+
 /** The largest holders at the peak get colours of their own; the palette then repeats. */
 function regroup() {
   groups = groupLabels(report.labels, byId('grouping').value);
@@ -175,6 +189,7 @@ function showDevice() {
   device = report.devices[byId('device').selectedIndex];
   regroup();
   showFigures();
+  showSleepers();
   reset();
 }
 

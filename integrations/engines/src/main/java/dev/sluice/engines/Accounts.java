@@ -74,7 +74,7 @@ final class Accounts {
 
   private final class Account {
     final Scope scope;
-    final long address = Shim.openAccount();
+    final long address;
 
     /** The bytes charged, plus one while it is open. At zero nothing can reach the shim's half. */
     final AtomicLong holds = new AtomicLong(1);
@@ -83,6 +83,7 @@ final class Accounts {
     private boolean isOpen = true;
 
     Account(Scope scope) {
+      address = Shim.openAccount(pool.maySleep(scope));
       if (address == 0) {
         throw new OutOfMemoryError("malloc has no memory for an account");
       }

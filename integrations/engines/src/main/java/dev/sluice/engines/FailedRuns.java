@@ -40,7 +40,8 @@ final class FailedRuns {
     return StackWalker.getInstance()
         .walk(frames -> frames.skip(2).findFirst())
         .filter(caller -> caller.getClassName().equals("ai.djl.pytorch.jni.IValueUtils"))
-        .filter(caller -> caller.getMethodName().equals("forward"))
+        // The agent moves the method's code into one with a prefix.
+        .filter(caller -> caller.getMethodName().endsWith("forward"))
         .isPresent();
   }
 }

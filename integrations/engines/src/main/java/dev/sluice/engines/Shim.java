@@ -141,7 +141,7 @@ final class Shim {
   static native void trimMalloc();
 
   /** Returns the address of a new account, or 0 if {@code malloc} fails. */
-  static native long openAccount();
+  static native long openAccount(boolean maySleep);
 
   static native void addCredit(long account, long bytes);
 

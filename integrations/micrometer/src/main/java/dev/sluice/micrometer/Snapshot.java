@@ -6,6 +6,7 @@ import dev.sluice.Device;
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
 import dev.sluice.ProcessMemory;
+import dev.sluice.SleepStats;
 import dev.sluice.Sluice;
 import io.micrometer.core.instrument.Tags;
 import java.util.HashMap;
@@ -31,6 +32,7 @@ final class Snapshot {
       Tags tags = Tags.of("device", device.id(), "pool", device.pool().id());
       addLevels(tags, stats);
       addEvents(tags, stats);
+      addSleep(tags, stats.sleepStats());
       stats.sizeClasses().forEach(sizeClass -> addSizeClass(tags, sizeClass));
       stats.routes().stream()
           .filter(route -> ids.contains(route.target()))
@@ -95,6 +97,16 @@ final class Snapshot {
     count("driver.allocations", tags, "Takings from the driver or OS", stats.driverAllocations());
     count("driver.releases", tags, "Returns to the driver or OS", stats.driverReleases());
     count("leaks", tags, "Buffers and leases dropped unclosed", stats.leaks());
+  }
+
+  private void addSleep(Tags tags, SleepStats sleep) {
+    bytes("sleeping", tags, "In scopes that are asleep", sleep.sleepingBytes());
+    count("sleeps", tags, "Scopes that fell asleep", sleep.sleeps());
+    count("wakes", tags, "Scopes that woke", sleep.wakes());
+    counter("sleep.written", tags, BYTES, "Copied out by sleeps", sleep.writtenBytes());
+    counter(
+        "sleep.time", tags, "seconds", "Time to fall asleep", sleep.sleepTime().toNanos() / 1e9);
+    counter("wake.time", tags, "seconds", "Time to wake", sleep.wakeTime().toNanos() / 1e9);
   }
 
   private void addSizeClass(Tags device, PoolStats.SizeClass sizeClass) {

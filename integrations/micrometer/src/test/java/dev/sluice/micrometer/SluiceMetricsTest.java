@@ -7,6 +7,7 @@ import dev.sluice.Device;
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
 import dev.sluice.Route;
+import dev.sluice.SleepStats;
 import io.micrometer.core.instrument.Meter;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.MockClock;
@@ -95,6 +96,11 @@ class SluiceMetricsTest {
     assertThat(value("size.live")).isEqualTo(2);
     assertThat(value("copies", "route", "staged")).isEqualTo(5);
     assertThat(value("copying")).isEqualTo(1.5);
+    assertThat(
+            List.of(
+                "memory.sleeping", "sleeps", "wakes", "sleep.time", "wake.time", "sleep.written"))
+        .extracting(meter -> value(meter))
+        .containsExactly(11.0, 12.0, 13.0, 14.0, 15.0, 16.0);
   }
 
   @Test
@@ -174,6 +180,9 @@ class SluiceMetricsTest {
                   case "fragmentation" -> 0.25;
                   case "sizeClasses" -> List.of(new PoolStats.SizeClass(64, 9, 2, 3, true));
                   case "routes" -> List.of(traffic);
+                  case "sleepStats" ->
+                      new SleepStats(
+                          11, 12, 13, Duration.ofSeconds(14), Duration.ofSeconds(15), 16);
                   default -> (long) method.getName().hashCode();
                 });
     return proxy(

@@ -1,11 +1,13 @@
 package dev.sluice.core.alloc;
 
+import static dev.sluice.internal.Sizes.GIB;
 import static dev.sluice.internal.Sizes.KIB;
 import static dev.sluice.internal.Sizes.alignDown;
 import static dev.sluice.internal.Sizes.alignUp;
 import static java.util.Objects.requireNonNull;
 
 import dev.sluice.OutOfPoolMemoryException;
+import dev.sluice.Pool;
 import dev.sluice.core.device.DeviceContext;
 import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.event.Recorder;
@@ -13,6 +15,7 @@ import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.BlockCache;
 import dev.sluice.core.heap.BlockExtras;
 import dev.sluice.core.heap.Heap;
+import dev.sluice.core.heap.Partition;
 import dev.sluice.core.heap.SizeClasses;
 import dev.sluice.core.heap.Stripe;
 import dev.sluice.core.sync.AccessLog;
@@ -37,8 +40,8 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>At rest, reserved = live + rounding + pending + free.
  *
- * <p>Locks are taken in this order: spiller, compactor, chunk manager, hazard tracker, stripe,
- * heap. Only the first three are ever held across a driver call, and none across a caller's
+ * <p>Locks are taken in this order: spiller, compactor, swap map, chunk manager, hazard tracker,
+ * stripe, heap. Only the first four are ever held across a driver call, and none across a caller's
  * callback but a log handler.
  */
 public final class Allocator {
@@ -52,6 +55,7 @@ public final class Allocator {
   public final ChunkManager chunkManager;
   public final ForeignMemory foreign;
   public final DeferredFrees deferred;
+  public final SwapMap swap;
   public final ReclaimPolicy policy;
 
   /** The caches that native code keeps in front of this device. */
@@ -74,6 +78,7 @@ public final class Allocator {
     ChunkSizing sizing = new ChunkSizing(device.info, heap, this::thresholdBytes);
     this.chunkManager = new ChunkManager(device, heap, sizing, this::startHousekeeping);
     this.foreign = new ForeignMemory(chunkManager, cache);
+    this.swap = new SwapMap(this);
     this.policy = policyOf.apply(this);
   }
 
@@ -83,6 +88,13 @@ public final class Allocator {
 
   private void startHousekeeping() {
     policy.startHousekeeping();
+  }
+
+  public static void checkAlignment(long alignment) {
+    if (alignment <= 0 || alignment > GIB || Long.bitCount(alignment) != 1) {
+      throw new IllegalArgumentException(
+          "an alignment must be a power of two up to 1 GiB, not " + alignment);
+    }
   }
 
   /** Returns a block with one owner. */
@@ -116,8 +128,23 @@ public final class Allocator {
       long base = backing.chunk.address();
       return foreign.open(backing, alignUp(base, alignment) - base, bytes);
     }
-    Block block =
-        takeFromHeap(bytes, SizeClasses.blockSize(bytes, baseAlignment), alignment, effort);
+    long size = SizeClasses.blockSize(bytes, baseAlignment);
+    return openAligned(takeFromHeap(bytes, size, alignment, effort), bytes, alignment);
+  }
+
+  /** Returns a block with one owner from a private partition, where the device can have any. */
+  public Block allocateIn(Partition owner, long bytes, long alignment, ReclaimEffort effort) {
+    if (bytes <= 0 || bytes > largestBlock - alignment || nativePool != null) {
+      return allocate(bytes, alignment, effort);
+    }
+    long size = SizeClasses.blockSize(bytes, baseAlignment);
+    long aligned = Math.max(alignment, baseAlignment);
+    Block block = policy.attempt(bytes, effort, () -> chunkManager.take(owner, size, aligned));
+    cache.countOpened(bytes, bytes);
+    return openAligned(block, bytes, aligned);
+  }
+
+  private static Block openAligned(Block block, long bytes, long alignment) {
     block.writableExtras().alignmentShift = (byte) Long.numberOfTrailingZeros(alignment);
     block.open(bytes, Block.OWNER | Block.HAS_EXTRAS);
     return block;
@@ -148,14 +175,28 @@ public final class Allocator {
     return block;
   }
 
-  /** Returns a pinned block with no owner, for the bytes of another device's spilled one. */
-  public Block allocateHolder(long bytes) {
+  /**
+   * Returns a pinned block with no owner on the next device down, for bytes that leave this one: on
+   * the host if that has room, and else on the disk.
+   */
+  public Block allocateBelow(long bytes, long alignment, String tag) {
+    if (device.pool() != Pool.HOST) {
+      try {
+        return Allocators.of(Pool.HOST.device(0)).allocateHolder(bytes, alignment, tag);
+      } catch (OutOfPoolMemoryException hostIsFull) {
+        // The disk is next.
+      }
+    }
+    return Allocators.of(Pool.DISK.device(0)).allocateHolder(bytes, alignment, tag);
+  }
+
+  private Block allocateHolder(long bytes, long alignment, String tag) {
     long size = SizeClasses.blockSize(bytes, baseAlignment);
-    Block block = takeSpace(bytes, size, baseAlignment, ReclaimEffort.QUIET);
+    Block block = takeSpace(bytes, size, Math.max(alignment, baseAlignment), ReclaimEffort.QUIET);
     cache.countOpened(bytes, bytes);
     block.open(bytes, Block.PIN);
     try {
-      block.writableExtras().tag = "spilled";
+      block.writableExtras().tag = tag;
     } catch (OutOfMemoryError e) {
       drop(block, Block.PIN);
       throw e;
@@ -242,21 +283,50 @@ public final class Allocator {
 
   private void release(Block block) {
     BlockExtras extras = block.extras();
+    BlockExtras.Anchor anchor = extras == null ? null : extras.anchor;
     if (extras != null && releaseExtras(block, extras)) {
       return;
     }
     BlockExtras.Check redzone = extras == null ? null : extras.redzone;
+    if (anchor != null) {
+      releaseAnchored(block, anchor, redzone);
+      return;
+    }
     if (block.hasAccessLog() && HazardTracker.deferRelease(block, () -> defer(block, redzone))) {
       return;
     }
     if (redzone != null) {
       redzone.retire(true);
     }
-    if (block.isPooled()) {
+    if (block.isPooled() && block.home().owner == null) {
       giveBack(block);
     } else {
-      countClosed(block);
+      countClosed(block, block.liveBytes());
+      freeUncached(block);
+    }
+  }
+
+  private void freeUncached(Block block) {
+    if (block.isPooled()) {
+      heap.free(block);
+    } else {
       foreign.release(block.backing);
+    }
+  }
+
+  private void releaseAnchored(
+      Block block, BlockExtras.Anchor anchor, BlockExtras.@Nullable Check redzone) {
+    Runnable release =
+        () -> {
+          if (redzone != null && anchor.isReachable()) {
+            redzone.retire(false);
+          } else if (redzone != null) {
+            redzone.abandon();
+          }
+          swap.release(block, anchor);
+        };
+    if (!HazardTracker.deferRelease(block, () -> deferred.whilePending(0, release))) {
+      release.run();
     }
   }
 
@@ -281,17 +351,18 @@ public final class Allocator {
     return isGone || part != null;
   }
 
-  private void countClosed(Block block) {
+  void countClosed(Block block, long liveBytes) {
     if (block.isPooled() || foreign.blocks.remove(block)) {
-      cache.countClosed(block.askedBytes(), block.liveBytes());
+      cache.countClosed(block.askedBytes(), liveBytes);
     }
   }
 
   /** Makes a closed block pending, and returns what to do when its operations have ended. */
   private @Nullable Runnable defer(Block block, BlockExtras.@Nullable Check redzone) {
-    countClosed(block);
+    countClosed(block, block.liveBytes());
     QueueTimeline.TimelinePoint last = requireNonNull(AccessLog.of(block)).lastOnOneQueue();
-    if (last != null && last.timeline.device == device && block.isPooled() && redzone == null) {
+    boolean isShared = block.isPooled() && block.home().owner == null;
+    if (last != null && last.timeline.device == device && isShared && redzone == null) {
       block.setAccessLog(null);
       deferred.addToFreeList(block, last);
       return null;
@@ -302,17 +373,13 @@ public final class Allocator {
           if (redzone != null) {
             redzone.retire(true);
           }
-          if (block.isPooled()) {
-            heap.free(block);
-          } else {
-            foreign.release(block.backing);
-          }
+          freeUncached(block);
         });
   }
 
   /** Returns the bytes that no trimming can give back. */
   public long usedBytes() {
-    return heap.usedBytes() + foreign.chargedBytes();
+    return heap.usedBytes() + foreign.chargedBytes() - swap.awayBytes();
   }
 
   public long nativeIdleBytes() {
@@ -322,6 +389,7 @@ public final class Allocator {
   /** Brings every closed block back to the heap. */
   public void settle() {
     deferred.await();
+    swap.settle();
     foreign.sweep();
     flushAllCaches();
   }

@@ -13,6 +13,7 @@ import dev.sluice.core.event.Recorder;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.Heap;
 import dev.sluice.core.heap.HeapChunk;
+import dev.sluice.core.heap.Partition;
 import dev.sluice.core.heap.SizeTier;
 import dev.sluice.core.util.Gauge;
 import dev.sluice.core.util.Uninterruptibles;
@@ -100,17 +101,37 @@ public final class ChunkManager implements Recorder.Levels {
       long room = heap.roomFor(size, alignment);
       releaseEmptyChunks(tier, ALL, true);
       makeRoom(size); // Or a full device would map and unmap a range at each attempt.
-      HeapChunk range = reserveRange(room);
-      HeapChunk fresh = range != null ? range : allocateChunk(tier, room);
-      try {
-        block = heap.addAndTake(fresh, size, alignment);
-      } catch (OutOfMemoryError e) {
-        discardUnlessAdded(fresh);
-        throw e;
-      }
+      HeapChunk range = reserveRange(room, sizing.rangeBytes());
+      block = addAndTake(range != null ? range : allocateChunk(tier, room), size, alignment);
     }
     commitOrFree(block);
     return block;
+  }
+
+  /** Takes a block likewise from a private partition, or else if the driver has no ranges. */
+  synchronized Block take(Partition owner, long size, long alignment) {
+    Block block = heap.take(owner, size, alignment);
+    if (block == null) {
+      makeRoom(size);
+      HeapChunk range =
+          reserveRange(heap.roomFor(size, alignment), sizing.privateRangeBytes(owner));
+      if (range == null) {
+        return takeAnywhere(size, alignment);
+      }
+      range.owner = owner;
+      block = addAndTake(range, size, alignment);
+    }
+    commitOrFree(block);
+    return block;
+  }
+
+  private Block addAndTake(HeapChunk fresh, long size, long alignment) {
+    try {
+      return heap.addAndTake(fresh, size, alignment);
+    } catch (OutOfMemoryError e) {
+      discardUnlessAdded(fresh);
+      throw e;
+    }
   }
 
   /** Takes a block when growth has been refused: any hole will do, in either tier. */
@@ -218,9 +239,9 @@ public final class ChunkManager implements Recorder.Levels {
     return chunk;
   }
 
-  private @Nullable HeapChunk reserveRange(long room) {
+  private @Nullable HeapChunk reserveRange(long room, long wantedBytes) {
     long smallest = alignUp(room, STEP);
-    long bytes = Math.max(smallest, sizing.rangeBytes());
+    long bytes = Math.max(smallest, wantedBytes);
     while (true) {
       SparseChunk chunk = driver.reserve(bytes);
       if (chunk != null) {

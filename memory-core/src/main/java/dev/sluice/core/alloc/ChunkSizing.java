@@ -6,6 +6,7 @@ import static dev.sluice.internal.Sizes.alignUp;
 
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.Heap;
+import dev.sluice.core.heap.Partition;
 import dev.sluice.core.heap.SizeTier;
 import dev.sluice.spi.DeviceInfo;
 import java.util.function.LongSupplier;
@@ -37,6 +38,11 @@ final class ChunkSizing {
   /** Addresses cost nothing, and a range far larger than the device cannot fragment for good. */
   long rangeBytes() {
     return alignUp(4 * Math.min(info.totalBytes(), LARGEST_RANGE / 4), STEP);
+  }
+
+  /** There may be thousands of private partitions, so their addresses double as they fill. */
+  long privateRangeBytes(Partition owner) {
+    return Math.max(MAX_SPARE_BYTES, heap.bytesOf(owner));
   }
 
   /** Returns how far to commit for a block, so that small ones share a call and a huge page. */

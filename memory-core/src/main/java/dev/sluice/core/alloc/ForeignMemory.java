@@ -42,6 +42,11 @@ public final class ForeignMemory {
     chunkManager.refund(bytes);
   }
 
+  /** Takes back a charge whose bytes the caller counts out of the reserved ones. */
+  void forget(long bytes) {
+    chargedBytes.addAndGet(-bytes);
+  }
+
   /** Takes one block's memory from the driver's own pool, and charges it. */
   ManagedChunk allocateNative(NativePool pool, long bytes) {
     ManagedChunk backing = chunkManager.allocateNative(pool, bytes);

@@ -118,6 +118,20 @@ public final class SparseReservation implements ManagedChunk.Commitment {
     }
   }
 
+  List<Run> backedRuns() {
+    synchronized (backed) {
+      return backed.committedWithin(0, backing.size);
+    }
+  }
+
+  /** Notes that the {@link SwapMap} has given some granules back. */
+  void markUnbacked(Run granules) {
+    synchronized (backed) {
+      backed.remove(granules);
+    }
+    allocator.foreign.forget(granules.bytes());
+  }
+
   @Override
   public synchronized boolean isCommitted(long from, long to) {
     return usable.covers(from, to);
@@ -158,6 +172,15 @@ public final class SparseReservation implements ManagedChunk.Commitment {
   }
 
   private Run commitOrRefuse(Block block, Run range) {
+    try {
+      return backAndCharge(block, range);
+    } catch (RuntimeException | Error e) {
+      sweep(block, range);
+      throw e;
+    }
+  }
+
+  private Run backAndCharge(Block block, Run range) {
     synchronized (backed) {
       List<Run> fresh;
       synchronized (this) {
@@ -171,7 +194,6 @@ public final class SparseReservation implements ManagedChunk.Commitment {
         }
       } catch (RuntimeException | Error e) {
         recharge(block, -bytes);
-        sweep(block, range);
         throw e;
       }
       allocator.cache.addLive(bytes);
@@ -241,13 +263,28 @@ public final class SparseReservation implements ManagedChunk.Commitment {
     allocator.device.gate.runOutside(
         () -> {
           try {
-            synchronized (backed) {
-              unneededIn(outer).forEach(this::unback);
+            if (block.anchor() == null) {
+              unbackUnneeded(outer, false);
+            } else {
+              allocator.swap.locked(() -> unbackUnneeded(outer, true));
             }
           } finally {
             allocator.drop(block, Block.PIN);
           }
         });
+  }
+
+  private Run unbackUnneeded(Run outer, boolean mayHaveExtents) {
+    synchronized (backed) {
+      for (Run granules : unneededIn(outer)) {
+        if (mayHaveExtents && !allocator.swap.tryDiscard(backing, granules)) {
+          isStuck = true;
+        } else {
+          backed.committedWithin(granules.from(), granules.to()).forEach(this::unback);
+        }
+      }
+    }
+    return outer;
   }
 
   private synchronized List<Run> unneededIn(Run outer) {

@@ -203,16 +203,16 @@ final class BufferCopies {
   /** The target comes first: only it may need a restore, which must not wait behind a pin. */
   private static void pin(CoreBuffer from, CoreBuffer to, Access access) {
     to.checkWritable();
-    to.pin(access, false);
+    to.pin(access);
     while (from.block.isWanted()) {
       // A restore is waiting for the source's pins to go, so this must not add to them for ever.
       to.unpin();
-      from.pin(Access.READ, false);
+      from.pin(Access.READ);
       from.unpin();
-      to.pin(access, false);
+      to.pin(access);
     }
     try {
-      from.pin(Access.READ, true);
+      from.pinBeside(to);
     } catch (RuntimeException | Error e) {
       to.unpin();
       throw e;

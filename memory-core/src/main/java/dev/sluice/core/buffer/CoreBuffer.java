@@ -21,10 +21,12 @@ import dev.sluice.core.device.Location;
 import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.event.Recorder;
 import dev.sluice.core.heap.Block;
+import dev.sluice.core.heap.Partition;
 import dev.sluice.core.leak.LeakDetector;
 import dev.sluice.core.leak.Redzone;
 import dev.sluice.core.reclaim.Access;
 import dev.sluice.core.reclaim.Spill;
+import dev.sluice.core.sleep.Anchor;
 import dev.sluice.core.sync.HazardTracker;
 import dev.sluice.core.sync.Operation;
 import dev.sluice.core.transfer.MemoryAccess;
@@ -62,6 +64,14 @@ public final class CoreBuffer extends Handle implements Buffer {
     return allocated(allocator, allocator.allocate(bytes, alignment, effort), 0, bytes);
   }
 
+  /** Allocates likewise, in a private partition unless it is the debug mode. */
+  static CoreBuffer allocateIn(
+      Allocator allocator, Partition owner, long bytes, long alignment, ReclaimEffort effort) {
+    return Redzone.IS_ON
+        ? allocate(allocator, bytes, alignment, effort)
+        : allocated(allocator, allocator.allocateIn(owner, bytes, alignment, effort), 0, bytes);
+  }
+
   /** Returns the first handle on all of a new block that lies outside the heap. */
   public static CoreBuffer over(Allocator allocator, Block block) {
     return allocated(allocator, block, 0, block.size);
@@ -92,6 +102,17 @@ public final class CoreBuffer extends Handle implements Buffer {
   static CoreBuffer whole(Allocator allocator, Block block) {
     block.tryHold(Block.OWNER, false);
     return new CoreBuffer(allocator, block, 0, block.askedBytes());
+  }
+
+  /** Fills a new buffer with zeros, or closes it and throws. */
+  public static Buffer zeroed(Buffer buffer) {
+    try {
+      buffer.fill((byte) 0);
+      return buffer;
+    } catch (RuntimeException | Error e) {
+      buffer.close();
+      throw e;
+    }
   }
 
   public static CoreBuffer of(Buffer buffer) {
@@ -138,11 +159,22 @@ public final class CoreBuffer extends Handle implements Buffer {
     }
   }
 
+  /** Wakes a GPU's block that changes hands, since entering its next scope would not. */
+  private void wakeIfUnreachable() {
+    Anchor anchor = Anchor.of(block);
+    if (anchor != null && !anchor.isReachable()) {
+      pin(Access.READ);
+      unpin();
+    }
+  }
+
   void moveTo(CoreScope scope) {
+    wakeIfUnreachable();
     changeCustodian(before -> scopeOf(before) == scope ? before : scope.admit(this));
   }
 
   void leave(CoreScope scope) {
+    wakeIfUnreachable();
     changeCustodian(
         before -> {
           if (scopeOf(before) != scope) {
@@ -158,7 +190,7 @@ public final class CoreBuffer extends Handle implements Buffer {
     long bytes = from.byteSize();
     checkRange(offset, bytes);
     checkWritable();
-    pin(Access.WRITE, false);
+    pin(Access.WRITE);
     try (var _ = claim(offset, bytes)) {
       if (bytes > 0) {
         MemoryAccess.write(from, awaitTurn(offset, bytes, HazardTracker.Mode.OVERWRITE));
@@ -175,7 +207,7 @@ public final class CoreBuffer extends Handle implements Buffer {
     if (into.isReadOnly()) {
       throw new IllegalArgumentException("cannot read into a read-only segment");
     }
-    pin(Access.READ, false);
+    pin(Access.READ);
     try (var _ = claim(offset, bytes)) {
       if (bytes > 0) {
         MemoryAccess.read(awaitTurn(offset, bytes, HazardTracker.Mode.READ), into);
@@ -188,7 +220,7 @@ public final class CoreBuffer extends Handle implements Buffer {
   @Override
   public void fill(byte value) {
     checkWritable();
-    pin(Access.WRITE, false);
+    pin(Access.WRITE);
     try (var _ = claim(0, size)) {
       if (size > 0) {
         MemoryAccess.fill(awaitTurn(0, size, HazardTracker.Mode.OVERWRITE), size, value);
@@ -237,9 +269,9 @@ public final class CoreBuffer extends Handle implements Buffer {
 
   @Override
   public Buffer allowSpilling() {
-    pin(Access.READ, false);
+    pin(Access.READ);
     try {
-      if (block.isPooled() && allocator.device.pool() != Pool.DISK) {
+      if (canSpill(block) && allocator.device.pool() != Pool.DISK) {
         Spill.attachTo(allocator, block).allow();
       }
       return this;
@@ -248,13 +280,21 @@ public final class CoreBuffer extends Handle implements Buffer {
     }
   }
 
-  /** Spills the pooled block of a handle that stays open, and returns the bytes that have left. */
+  static boolean canSpill(Block block) {
+    return block.isPooled() || SparseReservation.of(block) != null;
+  }
+
+  /** Spills the block of a handle that stays open, and returns the bytes that have left. */
   long evict() {
     if (allocator.device.pool() == Pool.DISK) {
       return 0;
     }
     Spill spill = Spill.attachTo(allocator, block);
-    return !spill.isSpilled() && spill.evictFrom(allocator) ? spill.bytes : 0;
+    if (Anchor.isSpilled(block) || !spill.evictFrom(allocator)) {
+      return 0;
+    }
+    Anchor inPlace = Anchor.of(block);
+    return inPlace != null ? inPlace.awayBytes() : spill.size();
   }
 
   @Override
@@ -283,7 +323,9 @@ public final class CoreBuffer extends Handle implements Buffer {
   private void changeReservation(
       long offset, long length, BiConsumer<SparseReservation, CommitMap.Run> change) {
     checkRange(offset, length);
-    pin(Access.READ, false);
+    // Its own attempts to make room pass a lease by, and would wait for a pin.
+    boolean isReserved = !block.isPooled();
+    pin(isReserved ? Access.LEASE_FOR_READING : Access.READ);
     try {
       SparseReservation reservation = SparseReservation.of(block);
       if (reservation == null) {
@@ -291,10 +333,15 @@ public final class CoreBuffer extends Handle implements Buffer {
             "the " + this + " does not come from Device.reserve");
       }
       if (length > 0) {
-        change.accept(reservation, new CommitMap.Run(start + offset, start + offset + length));
+        Anchor.beginAccess(allocator, block, Anchor.Need.MEMORY);
+        try {
+          change.accept(reservation, new CommitMap.Run(start + offset, start + offset + length));
+        } finally {
+          unpin();
+        }
       }
     } finally {
-      unpin();
+      allocator.drop(block, isReserved ? Block.LEASE : Block.PIN);
     }
   }
 
@@ -309,7 +356,14 @@ public final class CoreBuffer extends Handle implements Buffer {
   @Override
   public boolean isSpilled() {
     checkOpen();
-    return block.isSpilled();
+    return Anchor.isSpilled(block);
+  }
+
+  /** Returns whether its bytes are where no work on its device can be using them. */
+  public boolean isOffDevice() {
+    checkOpen();
+    Anchor anchor = Anchor.of(block);
+    return block.isSpilled() || (anchor != null && anchor.awayBytes() > 0 && !anchor.isReachable());
   }
 
   @Override
@@ -318,7 +372,7 @@ public final class CoreBuffer extends Handle implements Buffer {
       hold(Block.OWNER, false);
       return Restore.start(List.of(new CoreBuffer(allocator, block, start, size)));
     }
-    pin(Access.LEASE_FOR_READING, false);
+    pin(Access.LEASE_FOR_READING);
     try {
       if (size == 0 || allocator.device.kind() != MemoryKind.SHARED) {
         return Operation.ended();
@@ -372,7 +426,7 @@ public final class CoreBuffer extends Handle implements Buffer {
     if (mode != HazardTracker.Mode.READ) {
       checkWritable();
     }
-    pin(mode == HazardTracker.Mode.READ ? Access.LEASE_FOR_READING : Access.LEASE, false);
+    pin(mode == HazardTracker.Mode.READ ? Access.LEASE_FOR_READING : Access.LEASE);
     try {
       return new CoreLease(allocator, block, start, size, mode);
     } catch (OutOfMemoryError e) {
@@ -383,7 +437,7 @@ public final class CoreBuffer extends Handle implements Buffer {
 
   @Override
   public void force() {
-    pin(Access.READ, false);
+    pin(Access.READ);
     try {
       Location place = awaitTurn(0, size, HazardTracker.Mode.READ);
       if (size > 0 && !isReadOnly() && place.backing().chunk instanceof FileChunk file) {
@@ -410,7 +464,7 @@ public final class CoreBuffer extends Handle implements Buffer {
   }
 
   private void advise(ObjLongConsumer<FileChunk> advice) {
-    pin(Access.READ, false);
+    pin(Access.READ);
     try {
       if (size > 0 && !block.isPooled() && block.backing.chunk instanceof FileChunk file) {
         advice.accept(file, block.offset + start);

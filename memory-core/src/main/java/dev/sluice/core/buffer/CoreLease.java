@@ -7,6 +7,7 @@ import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.leak.LeakDetector;
 import dev.sluice.core.leak.LeakRef;
+import dev.sluice.core.sleep.Anchor;
 import dev.sluice.core.sync.HazardTracker;
 import dev.sluice.core.util.Failures;
 import dev.sluice.spi.Chunk;
@@ -30,6 +31,7 @@ public final class CoreLease implements Lease {
   // Guarded by this object's monitor.
   private boolean isClosed;
   private boolean hasSegment;
+  private long holds = Block.LEASE;
   private @Nullable Arena arena;
   private @Nullable MemorySegment segment;
 
@@ -95,6 +97,14 @@ public final class CoreLease implements Lease {
   public CoreLease again() {
     block.add(Block.LEASE);
     return new CoreLease(allocator, block, start, size, mode);
+  }
+
+  /** Wakes the block if need be, and keeps it awake until this closes, as a launch must. */
+  public void keepAwake() {
+    Anchor.beginAccess(allocator, block, Anchor.Need.ADDRESS);
+    synchronized (this) {
+      holds += Block.PIN;
+    }
   }
 
   /** Closes them all, even if one throws. */
@@ -172,7 +182,7 @@ public final class CoreLease implements Lease {
         synchronizeChunk();
       }
     } finally {
-      allocator.drop(block, Block.LEASE);
+      allocator.drop(block, holds);
       Reference.reachabilityFence(this);
     }
   }

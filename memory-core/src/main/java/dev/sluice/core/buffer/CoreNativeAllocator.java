@@ -10,6 +10,7 @@ import dev.sluice.core.event.Recorder;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.reclaim.Stats;
 import dev.sluice.core.scope.ScopeBudget;
+import dev.sluice.core.scope.ScopeEntry;
 import dev.sluice.internal.NativeAllocator;
 import dev.sluice.internal.NativeAllocator.Allocation;
 import java.util.concurrent.atomic.LongAdder;
@@ -65,10 +66,17 @@ public final class CoreNativeAllocator implements NativeAllocator {
     } catch (OutOfPoolMemoryException refusal) {
       // Other threads allocate and free meanwhile, so its own share is read on both sides.
       long ownBytes = liveBytes.sum();
-      boolean hasBuffers = Stats.of(allocator).liveBytes() > Math.max(ownBytes, liveBytes.sum());
+      Stats stats = Stats.of(allocator);
+      long allBytes = stats.liveBytes() + stats.sleepStats().sleepingBytes();
+      boolean hasBuffers = allBytes > Math.max(ownBytes, liveBytes.sum());
       return allocator.allocate(
           bytes, alignment, hasBuffers ? ReclaimEffort.FULL : ReclaimEffort.RECLAIMERS);
     }
+  }
+
+  @Override
+  public boolean maySleep(Scope scope) {
+    return ((CoreScope) scope).budget.sleep.sleeper() != null;
   }
 
   @Override

@@ -7,13 +7,21 @@ import dev.sluice.Device;
 import dev.sluice.Fence;
 import dev.sluice.Scope;
 import dev.sluice.ScopeStats;
+import dev.sluice.SleepResult;
+import dev.sluice.SleepStats;
+import dev.sluice.WorkQueue;
+import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.alloc.Allocators;
+import dev.sluice.core.alloc.ReclaimEffort;
 import dev.sluice.core.heap.Block;
+import dev.sluice.core.heap.Partition;
 import dev.sluice.core.leak.OwnerRef;
 import dev.sluice.core.leak.StackSampler;
 import dev.sluice.core.reclaim.ReclaimChain;
 import dev.sluice.core.scope.ScopeBudget;
 import dev.sluice.core.scope.ScopeContents;
+import dev.sluice.core.scope.ScopeEntry;
+import dev.sluice.core.sleep.Anchor;
 import java.lang.ref.Reference;
 import java.util.List;
 import java.util.Optional;
@@ -95,7 +103,37 @@ public final class CoreScope implements Scope {
   @Override
   public Entry enter() {
     contents.checkOpen();
-    return ScopeEntry.enter(this);
+    return ScopeEntry.enter(this, budget.sleep);
+  }
+
+  @Override
+  public SleepResult sleep() {
+    try {
+      return budget.sleep.sleep();
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  @Override
+  public void wake() {
+    budget.sleep.wake();
+  }
+
+  @Override
+  public boolean isAsleep() {
+    return !contents.isClosed && budget.sleep.isAsleep();
+  }
+
+  @Override
+  public Scope allowSleeping() {
+    budget.sleep.allow();
+    return this;
+  }
+
+  @Override
+  public SleepStats sleepStats() {
+    return budget.sleep.counts.snapshot();
   }
 
   @Override
@@ -110,20 +148,57 @@ public final class CoreScope implements Scope {
 
   @Override
   public Buffer allocate(Device device, long bytes) {
+    return allocate(device, bytes, 1);
+  }
+
+  @Override
+  public Buffer allocate(Device device, long bytes, long alignment) {
+    Allocator.checkAlignment(alignment);
+    try (var _ = admit(device, bytes)) {
+      return takeOrClose(place(device, bytes, alignment, ReclaimEffort.FULL));
+    }
+  }
+
+  @Override
+  public Buffer allocate(WorkQueue queue, long bytes) {
+    try (var _ = admit(queue.device(), bytes)) {
+      return takeOrClose(queue.allocate(bytes));
+    }
+  }
+
+  @Override
+  public Buffer allocateZeroed(Device device, long bytes) {
+    return CoreBuffer.zeroed(allocate(device, bytes));
+  }
+
+  @Override
+  public Buffer reserve(Device device, long maxBytes) {
+    contents.checkOpen();
+    return takeOrClose(device.reserve(maxBytes));
+  }
+
+  /** Checks the budget, and keeps the scope from falling asleep to make room for itself. */
+  private @Nullable Entry admit(Device device, long bytes) {
     ScopeBudget refuser = refuserOf(bytes);
     if (refuser != null) {
       throw refuser.refusal(Allocators.of(device), bytes);
     }
-    return takeOrClose(device.allocate(bytes));
+    return budget.sleep.maySleep() ? ScopeEntry.keepAwake(budget.sleep) : null;
+  }
+
+  private Buffer place(Device device, long bytes, long alignment, ReclaimEffort effort) {
+    Allocator allocator = Allocators.of(device);
+    Partition partition = budget.sleep.partitionOn(allocator);
+    return partition == null
+        ? CoreBuffer.allocate(allocator, bytes, alignment, effort)
+        : CoreBuffer.allocateIn(allocator, partition, bytes, alignment, effort);
   }
 
   @Override
   public Optional<Buffer> tryAllocate(Device device, long bytes) {
     return refuserOf(bytes) != null
         ? Optional.empty()
-        : device
-            .tryAllocate(bytes)
-            .flatMap(buffer -> ReclaimChain.cheaply(() -> takeOrClose(buffer)));
+        : ReclaimChain.cheaply(() -> takeOrClose(place(device, bytes, 1, ReclaimEffort.CHEAP)));
   }
 
   /** Asked first, so that a scope at its limit costs the device nothing. */
@@ -145,7 +220,7 @@ public final class CoreScope implements Scope {
 
   @Override
   public long evict() {
-    List<CoreBuffer> handles = retainAll(Block::isPooled);
+    List<CoreBuffer> handles = retainAll(CoreBuffer::canSpill);
     try {
       return handles.stream().mapToLong(CoreBuffer::evict).sum();
     } finally {
@@ -155,7 +230,7 @@ public final class CoreScope implements Scope {
 
   @Override
   public Fence prefetch() {
-    return Restore.start(retainAll(Block::isSpilled));
+    return Restore.start(retainAll(Anchor::isSpilled));
   }
 
   private List<CoreBuffer> retainAll(Predicate<Block> isWanted) {

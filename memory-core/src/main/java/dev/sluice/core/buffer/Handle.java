@@ -1,12 +1,11 @@
 package dev.sluice.core.buffer;
 
-import static java.util.Objects.requireNonNull;
-
 import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.leak.LeakRef;
 import dev.sluice.core.reclaim.Access;
 import dev.sluice.core.reclaim.Spill;
+import dev.sluice.core.sleep.Anchor;
 import dev.sluice.core.util.VarHandles;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
@@ -100,32 +99,68 @@ public abstract sealed class Handle permits CoreBuffer {
     allocator.drop(block, Block.OWNER);
   }
 
-  /**
-   * Pins the block for an access, and brings it back first if it is spilled and has to be.
-   *
-   * @param holdsAnother whether the caller has a pin already, and so must not give way to a restore
-   */
-  final void pin(Access access, boolean holdsAnother) {
-    hold(access.hold, holdsAnother);
-    if (block.isSpillable()) {
-      admit(access, holdsAnother);
+  /** Pins the block for an access, and first brings it back or wakes it if that has to be. */
+  final void pin(Access access) {
+    hold(access.hold, false);
+    if (block.needsAdmission()) {
+      admit(access, null);
     }
   }
 
-  private void admit(Access access, boolean holdsAnother) {
-    Spill spill = requireNonNull(Spill.of(block));
-    while (!spill.admit(access)) {
-      allocator.drop(block, access.hold);
-      hold(Block.OWNER, false);
-      try {
-        if (!spill.restore()) {
-          hold(access.hold, holdsAnother);
-        } else if (access.needsAddress) {
-          block.markLeased();
-        }
-      } finally {
-        allocator.drop(block, Block.OWNER);
+  /**
+   * Pins it for reading, for a caller who has a pin already and so must not give way to a restore.
+   */
+  final void pinBeside(Handle pinned) {
+    hold(Access.READ.hold, true);
+    if (block.needsAdmission()) {
+      admit(Access.READ, pinned);
+    }
+  }
+
+  private void admit(Access access, @Nullable Handle pinned) {
+    Anchor.Need need = access.needsAddress ? Anchor.Need.ADDRESS : Anchor.Need.BYTES;
+    while (true) {
+      Anchor anchor = Anchor.of(block);
+      Spill spill = Spill.of(block);
+      if (anchor != null && !anchor.admits(need)) {
+        allocator.drop(block, access.hold);
+        awaitBeside(anchor, need, pinned);
+        hold(access.hold, pinned != null);
+      } else if (spill != null && !spill.admit(access)) {
+        allocator.drop(block, access.hold);
+        restore(spill, access, pinned != null);
+      } else {
+        return;
       }
+    }
+  }
+
+  /**
+   * A wake makes room, and must not wait there for the caller's own pin. No one waits for a lease.
+   */
+  private static void awaitBeside(Anchor anchor, Anchor.Need need, @Nullable Handle pinned) {
+    if (pinned == null) {
+      anchor.await(need);
+      return;
+    }
+    pinned.block.add(Block.LEASE);
+    try {
+      anchor.await(need);
+    } finally {
+      pinned.unlease();
+    }
+  }
+
+  private void restore(Spill spill, Access access, boolean holdsAnother) {
+    hold(Block.OWNER, false);
+    try {
+      if (!spill.restore()) {
+        hold(access.hold, holdsAnother);
+      } else if (access.needsAddress) {
+        block.markLeased();
+      }
+    } finally {
+      allocator.drop(block, Block.OWNER);
     }
   }
 

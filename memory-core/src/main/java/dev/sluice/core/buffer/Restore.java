@@ -35,7 +35,7 @@ final class Restore extends Operation {
         i++) { // An iterator could fail, and then nothing would end.
       try (CoreBuffer own = handles.get(i)) {
         if (failure == null) {
-          own.pin(Access.LEASE_FOR_READING, false);
+          own.pin(Access.LEASE_FOR_READING);
           own.unlease();
         }
       } catch (RuntimeException | Error e) {

@@ -35,6 +35,7 @@ public final class DeviceContext {
   public final CaptureGate gate;
   public final RouteCounts routes = new RouteCounts();
   public final LeakCounts leaks = new LeakCounts();
+  public final SleepCounts sleeps = new SleepCounts();
 
   /** The number of the last of its release actions that went to {@code Callbacks}. */
   public final AtomicLong lastCallback = new AtomicLong();

@@ -23,6 +23,7 @@ import java.util.Objects;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentSkipListMap;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -50,6 +51,9 @@ public final class HostRegistrationCache {
   private static final long PAGE = 4 * KIB;
 
   private static final Map<HostRegistrar, HostRegistrationCache> ALL = new ConcurrentHashMap<>();
+
+  /** How many threads are replacing pages. No registration is made meanwhile. */
+  private static final AtomicInteger REMAPS = new AtomicInteger();
 
   /** A range of whole pages, registered or left pageable. */
   public final class Window {
@@ -134,7 +138,8 @@ public final class HostRegistrationCache {
       if (window == null) {
         long next = Objects.requireNonNullElse(windows.higherKey(at), Long.MAX_VALUE);
         Run gap = new Run(alignDown(at, PAGE), Math.min(next, alignUp(end, PAGE)));
-        window = captures == 0 && wouldRegister(host.backing(), bytes) ? register(host, gap) : null;
+        boolean isBarred = captures > 0 || REMAPS.get() > 0;
+        window = !isBarred && wouldRegister(host.backing(), bytes) ? register(host, gap) : null;
         if (window == null) {
           window = new Window(gap, false);
           windows.put(window.from, window);
@@ -323,6 +328,10 @@ public final class HostRegistrationCache {
    * the driver prevents it.
    */
   static boolean dropAll(@Nullable MemorySegment memory) {
+    return dropAll(memory, false);
+  }
+
+  private static boolean dropAll(@Nullable MemorySegment memory, boolean waitsForCopies) {
     boolean isClear = true;
     if (memory != null && memory.byteSize() > 0 && !ALL.isEmpty()) {
       Run range = new Run(memory.address(), memory.address() + memory.byteSize());
@@ -330,12 +339,30 @@ public final class HostRegistrationCache {
         synchronized (registrations) {
           registrations.hintsIn(range).clear();
           for (Window window : registrations.registeredIn(range)) {
-            isClear &= registrations.tryDrop(window);
+            isClear &=
+                waitsForCopies ? registrations.retire(window) : registrations.tryDrop(window);
           }
         }
       }
     }
     return isClear;
+  }
+
+  /**
+   * Replaces pages that a neighbour's copy could register at any moment. Returns false, without
+   * running the action, if a registration stays.
+   */
+  public static boolean tryRemap(MemorySegment pages, boolean waitsForCopies, Runnable remap) {
+    REMAPS.incrementAndGet();
+    try {
+      boolean isClear = dropAll(pages, waitsForCopies);
+      if (isClear) {
+        remap.run();
+      }
+      return isClear;
+    } finally {
+      REMAPS.decrementAndGet();
+    }
   }
 
   private List<Window> registeredIn(Run range) {

@@ -67,7 +67,9 @@ public final class Recorder {
     if (FILE != null) {
       synchronized (FILE) {
         FILE.awaitRoom();
-        beginAbout(FILE, RecordType.FREE, extras);
+        if (beginAbout(FILE, RecordType.FREE, extras)) {
+          extras.serial = 0; // A wake may still be about to record it.
+        }
       }
     }
   }
@@ -147,6 +149,18 @@ public final class Recorder {
             .number(kind == Route.Kind.DIRECT ? 0 : 1)
             .number(bytes)
             .number(nanos);
+      }
+    }
+  }
+
+  /** Records a {@link RecordType#SLEEP} or a {@link RecordType#WAKE} of a scope on one device. */
+  public static void slept(
+      RecordType type, DeviceContext device, String scope, long bytes, long nanos) {
+    if (FILE != null) {
+      synchronized (FILE) {
+        FILE.awaitRoom();
+        int number = numberOf(FILE, device);
+        FILE.begin(type).number(number).text(scope).number(bytes).number(nanos);
       }
     }
   }

@@ -28,13 +28,17 @@ public sealed class Block extends BlockFields implements Location.Tenant {
 
   public static final long OWNER = 1;
   public static final long PIN = 1L << 29;
-  private static final long OWNERS = PIN - 1;
+
+  /** Has an {@link BlockExtras.Anchor}, and so cannot move. */
+  private static final long ANCHORED = 1L << 28;
+
+  private static final long OWNERS = ANCHORED - 1;
   private static final long ONE_LEASE = 1L << 55;
   private static final long PINS = ONE_LEASE - PIN;
 
   /**
-   * How many of the pins are leases. Any other pin ends by itself. A count that has filled these
-   * bits stays there until all pins have gone.
+   * How many of the pins are leases. Any other pin ends by itself. While these bits are full, the
+   * count changes under the monitor, and the rest of it is in the extras.
    */
   private static final long LEASES = 15 * ONE_LEASE;
 
@@ -156,19 +160,27 @@ public sealed class Block extends BlockFields implements Location.Tenant {
       }
       if ((seen & obstacles) != 0) {
         awaitClear(obstacles);
-      } else if (STATE.compareAndSet(this, seen, with(seen, hold))) {
+      } else if (tryAdd(seen, hold)) {
         return true;
       }
     }
   }
 
-  private static long with(long state, long hold) {
-    long kept = (state & PINS) == 0 ? state & ~LEASES : state;
-    return kept + counted(kept, hold);
+  private boolean tryAdd(long seen, long hold) {
+    boolean overflows = (hold & ONE_LEASE) != 0 && (seen & LEASES) == LEASES;
+    return overflows ? tryAddPastFullCount(seen, hold)
+        : STATE.compareAndSet(this, seen, seen + hold);
   }
 
-  private static long counted(long state, long hold) {
-    return (state & LEASES) == LEASES ? hold & ~ONE_LEASE : hold;
+  private synchronized boolean tryAddPastFullCount(long seen, long hold) {
+    if (state != seen) {
+      return false;
+    }
+    BlockExtras own = writableExtras();
+    long now = seen | HAS_EXTRAS;
+    boolean isAdded = STATE.compareAndSet(this, now, now + hold - ONE_LEASE);
+    own.moreLeases += isAdded ? 1 : 0;
+    return isAdded;
   }
 
   /** Makes the caller's pin a lease. */
@@ -181,7 +193,7 @@ public sealed class Block extends BlockFields implements Location.Tenant {
     long seen;
     do {
       seen = state;
-    } while (!STATE.compareAndSet(this, seen, with(seen, hold)));
+    } while (!tryAdd(seen, hold));
   }
 
   /** Removes what {@link #tryHold} added, and returns the state that this leaves. */
@@ -192,16 +204,35 @@ public sealed class Block extends BlockFields implements Location.Tenant {
   private long dropLease(long hold) {
     while (true) {
       long seen = state;
-      long left = seen - counted(seen, hold);
-      if (STATE.compareAndSet(this, seen, left)) {
-        return left;
+      if ((seen & LEASES) == LEASES) {
+        return dropFromFullCount(hold);
+      }
+      if (STATE.compareAndSet(this, seen, seen - hold)) {
+        return seen - hold;
       }
     }
   }
 
+  private synchronized long dropFromFullCount(long hold) {
+    BlockExtras known = extras;
+    if (known != null && known.moreLeases > 0) {
+      known.moreLeases--;
+      hold -= ONE_LEASE;
+    }
+    return (long) STATE.getAndAdd(this, -hold) - hold;
+  }
+
+  /** Returns whether a pin is held that is no lease: an access or a launch is under way. */
+  public synchronized boolean isAccessed() {
+    long seen = state;
+    BlockExtras known = extras;
+    long leases = (seen & LEASES) / ONE_LEASE + (known == null ? 0 : known.moreLeases);
+    return (seen & PINS) / PIN > leases;
+  }
+
   /** Returns whether nothing holds the block, and its release has nothing to end. */
   public static boolean isBlank(long state) {
-    return (state & ~LEASES) == 0;
+    return state == 0;
   }
 
   public static boolean isSpillableAndUnpinned(long state) {
@@ -225,8 +256,7 @@ public sealed class Block extends BlockFields implements Location.Tenant {
   }
 
   public boolean isLeased() {
-    long seen = state;
-    return (seen & PINS) != 0 && (seen & LEASES) != 0;
+    return (state & LEASES) != 0;
   }
 
   public boolean hasOnePin() {
@@ -235,6 +265,37 @@ public sealed class Block extends BlockFields implements Location.Tenant {
 
   public boolean isSpillable() {
     return (state & SPILLABLE) != 0;
+  }
+
+  /** Returns whether its bytes may be elsewhere, so that a new pin has to ask. */
+  public boolean needsAdmission() {
+    return (state & (SPILLABLE | ANCHORED)) != 0;
+  }
+
+  public BlockExtras.@Nullable Anchor anchor() {
+    BlockExtras known = extras;
+    return known == null ? null : known.anchor;
+  }
+
+  /** Anchors a held block. A pin that comes later sees the anchor. */
+  public void setAnchor(BlockExtras.Anchor anchor) {
+    writableExtras().anchor = anchor;
+    setFlag(ANCHORED, true);
+  }
+
+  /** Removes the anchor of a block that may be losing its last holder just now. */
+  public void clearAnchor() {
+    setFlag(ANCHORED, false); // First: without its anchor, the block may get its next tenant.
+    BlockExtras known = extras;
+    if (known != null) {
+      known.anchor = null;
+    }
+  }
+
+  /** Returns the live bytes that occupy its device's memory, unless it is spilled. */
+  public long residentBytes() {
+    BlockExtras.Anchor anchor = anchor();
+    return liveBytes() - (anchor == null ? 0 : anchor.awayBytes());
   }
 
   /** Returns a held block's own extras, and allocates them if need be. */
@@ -329,7 +390,7 @@ public sealed class Block extends BlockFields implements Location.Tenant {
 
   private static boolean isMovable(long state, long ignored) {
     return (state & OWNERS) != 0
-        && (state & ~(OWNERS | LEASES | HAS_EXTRAS | SPILLABLE | WANTED | ignored)) == 0;
+        && (state & ~(OWNERS | HAS_EXTRAS | SPILLABLE | WANTED | ignored)) == 0;
   }
 
   /**
@@ -341,7 +402,7 @@ public sealed class Block extends BlockFields implements Location.Tenant {
     long ignored = mayBeBusy ? HAS_LOG : 0;
     // An owner that comes or goes, or an operation that ends, is no reason to give up.
     for (long seen = state; isMovable(seen, ignored); seen = state) {
-      if (STATE.compareAndSet(this, seen, (seen | PIN | MOVING) & ~(WANTED | LEASES))) {
+      if (STATE.compareAndSet(this, seen, (seen | PIN | MOVING) & ~WANTED)) {
         return true;
       }
     }

@@ -30,10 +30,25 @@ public final class BlockExtras {
     boolean retire();
   }
 
+  /** The state of a block that keeps its addresses while what is behind them changes. */
+  public interface Anchor {
+    /** Returns how many of its live bytes have left the device. */
+    long awayBytes();
+
+    /** Returns whether its bytes may be touched now, through a pin. */
+    boolean isReachable();
+
+    /** Ends with the block, under the swap map's lock. */
+    void retire();
+  }
+
   /** The debug mode's check for overruns. */
   public interface Check {
     /** Checks a block that has lost its last holder, and poisons it if its memory is its own. */
     void retire(boolean poisons);
+
+    /** Ends with no check, since the block's bytes cannot be reached. */
+    void abandon();
   }
 
   /** Whether these hold only {@link #owners}. They never change, since blocks may share them. */
@@ -49,6 +64,12 @@ public final class BlockExtras {
   public long serial;
 
   public volatile @Nullable Residency spill;
+
+  /** Written under the swap map's lock. */
+  public volatile @Nullable Anchor anchor;
+
+  /** The leases that the block's own count has no room for. Guarded by its monitor. */
+  int moreLeases;
 
   /** Whether a lease on the block was dropped. */
   public volatile boolean isLost;

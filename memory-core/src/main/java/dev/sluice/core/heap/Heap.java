@@ -6,7 +6,9 @@ import static java.util.Objects.requireNonNull;
 
 import dev.sluice.core.device.CommitMap;
 import java.util.ArrayList;
+import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
@@ -37,16 +39,13 @@ public final class Heap {
     }
   }
 
-  /** One tier's holes, and the size of its chunks. */
-  private static final class Space {
-    final TlsfIndex index = new TlsfIndex();
-    long bytes;
-    boolean mayHaveEmptyChunk;
-  }
-
   public final long baseAlignment;
-  private final Space small = new Space();
-  private final Space large = new Space();
+  private final Partition small = new Partition();
+  private final Partition large = new Partition();
+
+  /** Those two, and the private ones that have chunks. */
+  private final Set<Partition> partitions = new LinkedHashSet<>(List.of(large, small));
+
   private final List<HeapChunk> backings = new ArrayList<>();
 
   /** Written under the lock, and read without it. */
@@ -108,6 +107,35 @@ public final class Heap {
     return hole == null ? null : carve(hole, alignedOffset(hole, alignment), size);
   }
 
+  /** Takes the best fit of a private partition likewise. */
+  public synchronized @Nullable Block take(Partition owner, long size, long alignment) {
+    Block hole = owner.index.findAny(roomFor(size, alignment));
+    return hole == null ? null : carve(hole, alignedOffset(hole, alignment), size);
+  }
+
+  /** Takes what is free just below a block, down to the edge of its granule. */
+  public synchronized @Nullable Block takeBelow(Block block, long granule) {
+    Entry hole = block.offset % granule == 0 ? null : holeBelow(block);
+    if (hole == null) {
+      return null;
+    }
+    long from = Math.max(hole.offset, alignDown(block.offset, granule));
+    return carve(hole.block, from, block.offset - from);
+  }
+
+  /** Takes what is free just above a block, up to the edge of its granule. */
+  public synchronized @Nullable Block takeAbove(Block block, long granule) {
+    Entry hole = block.end() % granule == 0 ? null : holeAbove(block);
+    return hole == null
+        ? null
+        : carve(hole.block, hole.offset, Math.min(hole.size, granule - block.end() % granule));
+  }
+
+  /** Cuts a block that nothing holds down to a size, and returns the rest. Neither is free. */
+  public synchronized Block split(Block block, long size) {
+    return indexOf(block.home()).split(block, size);
+  }
+
   /** Takes a block from a hole, unless the hole has changed since the entry was made. */
   public synchronized @Nullable Block takeFrom(Entry hole, long size, long alignment) {
     Block block = hole.block;
@@ -121,19 +149,21 @@ public final class Heap {
 
   /** Adds a chunk, and returns its one hole. */
   public synchronized Entry add(HeapChunk backing, SizeTier tier) {
-    backing.tier = tier;
+    backing.tier = backing.owner == null ? tier : SizeTier.LARGE;
+    Partition partition = partitionOf(backing);
+    partitions.add(partition);
     backings.add(backing);
     Block whole;
     try {
-      whole = indexOf(tier).add(backing);
+      whole = partition.index.add(backing);
     } catch (OutOfMemoryError noNode) {
       backings.removeLast();
       throw noNode;
     }
     backing.heap = this;
-    backing.index = indexOf(tier);
-    spaceOf(tier).bytes += backing.size;
-    spaceOf(tier).mayHaveEmptyChunk = true;
+    backing.index = partition.index;
+    partition.bytes += backing.size;
+    partitionOf(backing.tier).mayHaveEmptyChunk = true;
     return Entry.of(whole);
   }
 
@@ -145,16 +175,24 @@ public final class Heap {
     return carve(whole, alignedOffset(whole, alignment), size);
   }
 
-  private Space spaceOf(SizeTier tier) {
+  private Partition partitionOf(SizeTier tier) {
     return tier == SizeTier.SMALL ? small : large;
   }
 
+  private Partition partitionOf(HeapChunk backing) {
+    return backing.owner != null ? backing.owner : partitionOf(backing.tier);
+  }
+
+  private TlsfIndex indexOf(HeapChunk backing) {
+    return partitionOf(backing).index;
+  }
+
   private TlsfIndex indexOf(SizeTier tier) {
-    return spaceOf(tier).index;
+    return partitionOf(tier).index;
   }
 
   private Block carve(Block hole, long offset, long size) {
-    Block block = indexOf(hole.home().tier).carve(hole, offset, size);
+    Block block = indexOf(hole.home()).carve(hole, offset, size);
     addUsed(size);
     recentPeakBytes = Math.max(recentPeakBytes, usedBytes.getPlain());
     carvedBytes += size;
@@ -174,8 +212,8 @@ public final class Heap {
   private void freeOne(Block block) {
     addUsed(-block.size);
     HeapChunk backing = block.home();
-    if (indexOf(backing.tier).free(block).size == backing.size) {
-      spaceOf(backing.tier).mayHaveEmptyChunk = true;
+    if (indexOf(backing).free(block).size == backing.size) {
+      partitionOf(backing.tier).mayHaveEmptyChunk = true;
     }
   }
 
@@ -222,7 +260,7 @@ public final class Heap {
    */
   public synchronized @Nullable HeapChunk removeEmpty(
       SizeTier tier, long wantedBytes, boolean mayOvershoot) {
-    if (wantedBytes <= 0 || !spaceOf(tier).mayHaveEmptyChunk) {
+    if (wantedBytes <= 0 || !partitionOf(tier).mayHaveEmptyChunk) {
       return null;
     }
     boolean isAnyLeft = false;
@@ -230,15 +268,18 @@ public final class Heap {
       if (backing.tier == tier && requireNonNull(backing.lowest).size == backing.size) {
         boolean fits =
             backing.heldBytes() <= wantedBytes || (mayOvershoot && backing.commits == null);
-        if (fits && indexOf(tier).removeIfEmpty(backing)) {
+        if (fits && indexOf(backing).removeIfEmpty(backing)) {
           backings.remove(backing);
-          spaceOf(tier).bytes -= backing.size;
+          partitionOf(backing).bytes -= backing.size;
+          if (backing.owner != null && backing.owner.bytes == 0) {
+            partitions.remove(backing.owner);
+          }
           return backing;
         }
         isAnyLeft |= backing.lowest.freeIn == backing.index;
       }
     }
-    spaceOf(tier).mayHaveEmptyChunk = isAnyLeft;
+    partitionOf(tier).mayHaveEmptyChunk = isAnyLeft;
     return null;
   }
 
@@ -255,7 +296,8 @@ public final class Heap {
     long[] wanted = {wantedBytes};
     int[] trimmed = {0};
     BooleanSupplier goesOn = () -> wanted[0] > 0 && Math.max(trimmed[0], 4 * taken.size()) < SLICE;
-    for (TlsfIndex index : List.of(large.index, small.index)) {
+    for (Partition partition : partitions) {
+      TlsfIndex index = partition.index;
       index.visitUntrimmed(
           unit,
           hole -> {
@@ -299,7 +341,7 @@ public final class Heap {
   /** Has later trims look at a hole again. */
   public synchronized void markUntrimmed(Block hole) {
     if (hole.backing instanceof HeapChunk chunk) { // By now it may be live, and spilled to a file.
-      indexOf(chunk.tier).markUntrimmed(hole);
+      indexOf(chunk).markUntrimmed(hole);
     }
   }
 
@@ -318,22 +360,32 @@ public final class Heap {
     commits.add(run);
   }
 
+  public synchronized void markUncommitted(CommitMap commits, CommitMap.Run run) {
+    commits.remove(run);
+  }
+
   /** Returns the size of a tier's chunks. */
   public synchronized long bytesOf(SizeTier tier) {
-    return spaceOf(tier).bytes;
+    return partitionOf(tier).bytes;
+  }
+
+  public synchronized long bytesOf(Partition partition) {
+    return partition.bytes;
   }
 
   private synchronized List<HeapChunk> chunksOf(SizeTier tier) {
     return backings.stream().filter(backing -> backing.tier == tier).toList();
   }
 
-  /** Returns the blocks of each of a tier's chunks, as {@link #walk} finds them. */
+  /** Returns the blocks of each of a tier's shared chunks, as {@link #walk} finds them. */
   public List<List<Entry>> layout(SizeTier tier) {
     List<List<Entry>> chunks = new ArrayList<>();
     for (HeapChunk backing : chunksOf(tier)) {
-      List<Entry> entries = new ArrayList<>();
-      walk(backing, entries::add);
-      chunks.add(entries);
+      if (backing.owner == null) {
+        List<Entry> entries = new ArrayList<>();
+        walk(backing, entries::add);
+        chunks.add(entries);
+      }
     }
     return chunks;
   }
@@ -415,7 +467,11 @@ public final class Heap {
 
   /** Returns about how many blocks there are, free or not. */
   public synchronized long blockCount() {
-    return small.index.blockCount() + large.index.blockCount();
+    long count = 0;
+    for (Partition partition : partitions) {
+      count += partition.index.blockCount();
+    }
+    return count;
   }
 
   /** Returns the free block just below another, if there is one. */

@@ -17,6 +17,9 @@ public final class HeapChunk extends ManagedChunk {
   public @Nullable TlsfIndex index;
   public SizeTier tier = SizeTier.LARGE;
 
+  /** Set if it is in a private partition. */
+  public @Nullable Partition owner;
+
   /** The head of the list of its blocks in address order. */
   @Nullable Block lowest;
 

@@ -87,6 +87,11 @@ public final class Redzone implements BlockExtras.Check {
     }
   }
 
+  @Override
+  public void abandon() {
+    OPEN.remove(this);
+  }
+
   private void check() {
     byte[] seen = new byte[BYTES];
     for (long side : new long[] {-BYTES, size}) {
@@ -113,7 +118,8 @@ public final class Redzone implements BlockExtras.Check {
     if (block.tryHold(Block.PIN, false)) {
       try {
         BlockExtras extras = block.extras();
-        if (extras != null && extras.redzone == this) {
+        BlockExtras.Anchor anchor = block.anchor();
+        if (extras != null && extras.redzone == this && (anchor == null || anchor.isReachable())) {
           HazardTracker.awaitIdle(block);
           check();
         }

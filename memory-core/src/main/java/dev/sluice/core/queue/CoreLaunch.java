@@ -71,6 +71,7 @@ final class CoreLaunch implements Launch {
 
   private CoreLaunch handOver() {
     if (capture == null) {
+      leases.forEach(CoreLease::keepAwake);
       waitedFor = HazardTracker.conflictsOf(uses());
       queue.handOverAfter(waitedFor);
       leases.forEach(CoreLease::synchronize);

@@ -147,7 +147,7 @@ public final class CoreQueue implements WorkQueue {
 
   @Override
   public void free(Buffer buffer) {
-    if (!buffer.isSpilled()) {
+    if (!CoreBuffer.of(buffer).isOffDevice()) {
       CoreLaunch.afterTheFact(this, buffer).close();
     }
     buffer.close();

@@ -79,7 +79,10 @@ public final class HeapUsage {
   }
 
   void add(Block block) {
-    add(block, block.liveBytes());
+    long bytes = block.residentBytes();
+    if (bytes > 0 || block.anchor() == null) {
+      add(block, bytes);
+    }
   }
 
   public void add(Block block, long bytes) {

@@ -174,6 +174,7 @@ public final class Housekeeper {
       }
       return;
     }
+    allocator.swap.retryReleases();
     long foreignBytes = allocator.usedBytes() - allocator.heap.usedBytes();
     tick = (tick + 1) % COLD_TICKS;
     tickPeaks[tick] = allocator.heap.takePeak() + foreignBytes;

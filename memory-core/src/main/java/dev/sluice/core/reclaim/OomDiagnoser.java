@@ -231,6 +231,9 @@ public final class OomDiagnoser {
     message.append(", largest free ").append(format(stats.largestFreeBytes()));
     message.append(", limit ").append(format(limitBytes));
     message.append(", capacity ").append(format(stats.capacityBytes())).append('.');
+    if (stats.sleepStats().sleepingBytes() > 0) {
+      message.append(" Asleep ").append(format(stats.sleepStats().sleepingBytes())).append('.');
+    }
     for (int i = 0; i < holders.size(); i++) {
       Holder holder = holders.get(i);
       message.append(i == 0 ? "\n  Holders: " : "; ").append(format(holder.bytes()));

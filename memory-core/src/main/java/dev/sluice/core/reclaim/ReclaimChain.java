@@ -23,6 +23,9 @@ public final class ReclaimChain {
   /** How often a step is repeated when other threads take the memory that it has freed. */
   private static final int MAX_ROUNDS = 32;
 
+  /** Set when the first scope allows sleeping. */
+  public static volatile @Nullable Sleepers sleepers;
+
   private final Allocator allocator;
   private final Compactor compactor;
   private final Spiller spiller;
@@ -91,7 +94,7 @@ public final class ReclaimChain {
                 !LeakDetector.isCollectionIgnored());
   }
 
-  private final class Pass<T> {
+  private final class Pass<T> implements Sleepers.Request {
     private final long bytes;
     private final Supplier<T> attempt;
     private final Compactor.Budget budget;
@@ -125,6 +128,7 @@ public final class ReclaimChain {
       boolean collectsEarly = isCollectionPromising();
       step(this::askReclaimers);
       if (effort == ReclaimEffort.RECLAIMERS) {
+        sleep();
         return;
       }
       if (collectsEarly) {
@@ -139,9 +143,23 @@ public final class ReclaimChain {
         step(() -> spill(true));
         step(this::defragment);
       }
+      sleep();
       if (!collectsEarly) {
         step(this::collect);
       }
+    }
+
+    /** No {@link #step}: a thread that cannot wake its own scope again must not go on. */
+    private void sleep() {
+      Sleepers scopes = sleepers;
+      if (result == null && scopes != null) {
+        scopes.makeRoom(allocator, this);
+      }
+    }
+
+    @Override
+    public void noteTried(String step) {
+      tried.add(step);
     }
 
     private void step(Runnable step) {
@@ -155,7 +173,8 @@ public final class ReclaimChain {
       }
     }
 
-    private boolean succeeds() {
+    @Override
+    public boolean succeeds() {
       try {
         if (result == null) {
           allocator.cache.flush();
@@ -175,7 +194,8 @@ public final class ReclaimChain {
     }
 
     /** Returns by how much the request passes the limit, however well the blocks are packed. */
-    private long shortfall() {
+    @Override
+    public long shortfall() {
       return allocator.usedBytes() + bytes - allocator.chunkManager.limitBytes();
     }
 

@@ -30,6 +30,8 @@ import org.jspecify.annotations.Nullable;
  * disk, or a mapped file. So whatever finds a block's place reaches the bytes where they lie. A
  * block that has come back keeps its holder until it is written, and leaves again for free.
  *
+ * <p>A block that has to keep its addresses spills through a {@link SpillInPlace} instead.
+ *
  * <p>The block changes place only while it is moving, so {@link #isSpilled} is stable under a pin.
  * The holder is guarded by this object's monitor, which is never held across an allocation or a
  * copy.
@@ -81,6 +83,9 @@ public final class Spill implements BlockExtras.Residency {
   /** False for a block that only passes through the host while its chunk is replaced. */
   private volatile boolean isAllowed;
 
+  /** Whether its scope's sleep has spilled it, so that the wake brings it back. */
+  public volatile boolean isAsleep;
+
   private Spill(Allocator home, Block block) {
     this.home = home;
     this.spiller = Spiller.of(home);
@@ -119,7 +124,7 @@ public final class Spill implements BlockExtras.Residency {
   }
 
   /** Sets how many of the block's bytes the scopes that own it count as spilled. */
-  private void countInScopes(long spilledBytes) {
+  void countInScopes(long spilledBytes) {
     synchronized (block) {
       BlockExtras.Ownership owners = block.owners();
       if (owners != null) {
@@ -127,6 +132,11 @@ public final class Spill implements BlockExtras.Residency {
       }
       bytesInScopes = spilledBytes;
     }
+  }
+
+  /** Returns about how much room the block's leaving makes: at least one byte. */
+  public long size() {
+    return bytes > 0 ? bytes : Math.max(1, block.liveBytes());
   }
 
   /** Makes a pinned block a candidate for spilling. */
@@ -166,7 +176,7 @@ public final class Spill implements BlockExtras.Residency {
   public void remember(Block file, long offset) {
     Holder stale = null;
     synchronized (this) {
-      if (isAllowed && !isSpilled && block.hasOnePin()) {
+      if (isAllowed && !isSpilled && bytes > 0 && block.hasOnePin()) {
         stale = replaceHolder(new Holder(file, offset));
         file.add(Block.PIN);
       }
@@ -221,7 +231,28 @@ public final class Spill implements BlockExtras.Residency {
     if (block.isPinned() || (occupied != home && occupied.device.pool() == Pool.DISK)) {
       return false;
     }
-    return Move.run(home, block, move -> moveOut(move, occupied));
+    boolean keepsAddresses = occupied == home && (bytes == 0 || block.anchor() != null);
+    return Move.run(
+        home, block, move -> keepsAddresses ? evictInPlace(move) : moveOut(move, occupied));
+  }
+
+  private boolean evictInPlace(Move move) {
+    move.countAt(spiller);
+    if (!move.tryHold() || block.spill() != this || isSpilled) {
+      return false;
+    }
+    // Its next use lists it again.
+    spiller.candidates.remove(atHome);
+    boolean isSettled = false;
+    try {
+      SpillInPlace attempt = new SpillInPlace(home, this);
+      isSettled = attempt.tryEvict() && !block.isLeased();
+      return attempt.isAsleep();
+    } finally {
+      if (!isSettled) {
+        noteUse();
+      }
+    }
   }
 
   /** Evicts likewise, once the reads, writes and blocking copies under way have ended. */
@@ -244,7 +275,7 @@ public final class Spill implements BlockExtras.Residency {
   private boolean moveOut(Move move, Allocator occupied) {
     move.countAt(Spiller.of(occupied));
     if (occupied != home || holder() == null) {
-      move.holder = Spiller.of(occupied).allocateBelow(bytes);
+      move.holder = occupied.allocateBelow(bytes, 1, "spilled");
     }
     if (!move.tryBegin(true) || block.spill() != this || !liesOn(occupied)) {
       return false;
@@ -372,6 +403,7 @@ public final class Spill implements BlockExtras.Residency {
     synchronized (this) {
       home.heap.attach(block, place);
       isSpilled = false;
+      isAsleep = false;
       if (!isAllowed) {
         unwanted = replaceHolder(null);
       }

@@ -1,10 +1,7 @@
 package dev.sluice.core.reclaim;
 
 import dev.sluice.OutOfPoolMemoryException;
-import dev.sluice.Pool;
 import dev.sluice.core.alloc.Allocator;
-import dev.sluice.core.alloc.Allocators;
-import dev.sluice.core.heap.Block;
 import dev.sluice.core.util.Failures;
 import dev.sluice.core.util.Gauge;
 import dev.sluice.core.util.Handlers;
@@ -112,30 +109,19 @@ public final class Spiller {
     for (int left = candidates.size(); left > 0; left--) {
       Spill victim = candidates.next();
       // A smaller block may still fit below, and an unchanged one needs no room.
-      if (victim != null && (victim.bytes < refusedBytes || victim.hasSpareCopy())) {
+      long bytes = victim == null ? 0 : victim.size();
+      if (victim != null && (bytes < refusedBytes || victim.hasSpareCopy())) {
         try {
           if (drainsPins ? victim.drainAndEvictFrom(allocator) : victim.evictFrom(allocator)) {
-            return victim.bytes;
+            return bytes;
           }
         } catch (OutOfPoolMemoryException e) {
           noRoomBelow = e;
-          refusedBytes = victim.bytes;
+          refusedBytes = bytes;
         }
       }
     }
     Failures.rethrow(noRoomBelow);
     return 0;
-  }
-
-  /** Returns a pinned block on the next device down: the host if it has room, else the disk. */
-  Block allocateBelow(long bytes) {
-    if (allocator.device.pool() != Pool.HOST) {
-      try {
-        return Allocators.of(Pool.HOST.device(0)).allocateHolder(bytes);
-      } catch (OutOfPoolMemoryException hostIsFull) {
-        // The disk is next.
-      }
-    }
-    return Allocators.of(Pool.DISK.device(0)).allocateHolder(bytes);
   }
 }

@@ -1,6 +1,7 @@
 package dev.sluice.core.reclaim;
 
 import dev.sluice.PoolStats;
+import dev.sluice.SleepStats;
 import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.alloc.ChunkManager;
 import dev.sluice.core.heap.BlockCache;
@@ -30,6 +31,7 @@ public record Stats(
     long driverAllocations,
     long driverReleases,
     long leaks,
+    SleepStats sleepStats,
     List<SizeClass> sizeClasses,
     List<PoolStats.Traffic> routes)
     implements PoolStats {
@@ -76,6 +78,7 @@ public record Stats(
         chunkManager.driverAllocations.get(),
         chunkManager.driverReleases.get(),
         allocator.device.leaks.found.get(),
+        allocator.device.sleeps.snapshot(),
         counts.sizeClasses(),
         allocator.device.routes.snapshot());
   }

@@ -106,6 +106,15 @@ final class BlockOwners implements BlockExtras.Ownership {
     }
   }
 
+  /** Returns whether a scope that is neither this one nor a child owns a handle on a block. */
+  static boolean isSharedOutside(ScopeSleep scope, Block block) {
+    synchronized (block) {
+      BlockOwners owners = of(block);
+      return owners != null
+          && owners.shares.keySet().stream().anyMatch(budget -> !budget.sleep.isWithin(scope));
+    }
+  }
+
   /** Counts a spilled block in or out of a scope and its parents, up to one that still has it. */
   private static void countSpilled(ScopeBudget budget, Block block, int sign) {
     Spill spill = Spill.of(block);

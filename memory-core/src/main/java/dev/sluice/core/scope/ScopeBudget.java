@@ -10,6 +10,7 @@ import dev.sluice.core.heap.Block;
 import dev.sluice.core.reclaim.HeapUsage;
 import dev.sluice.core.reclaim.OomDiagnoser;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicLong;
 import org.eclipse.collections.impl.map.mutable.primitive.ObjectLongHashMap;
@@ -31,6 +32,8 @@ public final class ScopeBudget implements SparseReservation.Payer {
   public final Object lock;
 
   public final ScopeContents contents = new ScopeContents(this);
+
+  public final ScopeSleep sleep;
 
   /** Changed by {@link BlockOwners}, without the lock. */
   final AtomicLong spilledBytes = new AtomicLong();
@@ -54,6 +57,7 @@ public final class ScopeBudget implements SparseReservation.Payer {
     this.name = parent == null ? name : parent.name + "/" + name;
     this.parent = parent;
     this.lock = parent == null ? new Object() : parent.lock;
+    this.sleep = new ScopeSleep(this, parent == null ? null : parent.sleep);
   }
 
   public void setLimit(long bytes) {
@@ -65,6 +69,23 @@ public final class ScopeBudget implements SparseReservation.Payer {
   public long liveBytes() {
     synchronized (lock) {
       return liveBytes;
+    }
+  }
+
+  long bytesOn(Allocator allocator) {
+    synchronized (lock) {
+      Share share = shares.get(allocator);
+      return share == null ? 0 : share.bytes;
+    }
+  }
+
+  /** Returns the devices on which this scope or a child has a block. */
+  List<Allocator> devices() {
+    synchronized (lock) {
+      return shares.entrySet().stream()
+          .filter(share -> share.getValue().blocks > 0)
+          .map(Map.Entry::getKey)
+          .toList();
     }
   }
 

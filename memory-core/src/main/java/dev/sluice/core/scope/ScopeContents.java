@@ -3,6 +3,7 @@ package dev.sluice.core.scope;
 import static java.util.Objects.requireNonNull;
 
 import dev.sluice.Leak;
+import dev.sluice.Pool;
 import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.event.Recorder;
 import dev.sluice.core.heap.Block;
@@ -176,6 +177,53 @@ public final class ScopeContents {
     }
   }
 
+  /** Returns this open scope and all below it, parents first. */
+  List<ScopeSleep> withChildren() {
+    synchronized (budget.lock) {
+      checkOpen();
+      List<ScopeSleep> all = new ArrayList<>(List.of(budget.sleep));
+      children.forEach(child -> all.addAll(child.withChildren()));
+      return all;
+    }
+  }
+
+  /** Holds an owner on each wanted block of a device that sleeps when this scope does. */
+  void retainSleepers(Allocator allocator, Predicate<Block> isWanted, List<Block> held) {
+    synchronized (budget.lock) {
+      Set<Block> all = new LinkedHashSet<>();
+      addSleepersTo(all);
+      for (Block block : all) {
+        if (requireNonNull(BlockOwners.of(block)).allocator == allocator && isWanted.test(block)) {
+          held.add(block);
+          block.tryHold(Block.OWNER, false);
+        }
+      }
+    }
+  }
+
+  private void addSleepersTo(Set<Block> all) {
+    all.addAll(blocks.list());
+    for (ScopeContents child : children) {
+      if (!child.budget.sleep.isAllowed) {
+        child.addSleepersTo(all);
+      }
+    }
+  }
+
+  /** Returns the bytes of this scope and its children that are neither asleep nor on the disk. */
+  long residentBytes() {
+    synchronized (budget.lock) {
+      long bytes = budget.liveBytes();
+      for (Block block : blocksWithChildren()) {
+        boolean isOut =
+            block.isSpilled()
+                || requireNonNull(BlockOwners.of(block)).allocator.device.pool() == Pool.DISK;
+        bytes -= block.liveBytes() - (isOut ? 0 : block.residentBytes());
+      }
+      return bytes;
+    }
+  }
+
   /** Closes this scope and its children at one moment, and returns what they had, newest first. */
   public List<Leftover> close() {
     List<Leftover> leftovers = new ArrayList<>();
@@ -201,6 +249,9 @@ public final class ScopeContents {
   private void closeInto(List<Leftover> leftovers) {
     budget.refundBytes(Long.MAX_VALUE);
     isClosed = true;
+    if (budget.sleep.isAllowed) {
+      Turns.remove(budget.sleep);
+    }
     children.reversed().forEach(child -> child.closeInto(leftovers));
     children.clear();
     for (Block block : blocks.list().reversed()) {

@@ -1,2 +1,2 @@
-/** Which scopes own a block, and their budgets. */
+/** Which scopes own a block, their budgets, and when they sleep. */
 package dev.sluice.core.scope;

@@ -178,7 +178,18 @@ public final class HazardTracker {
     }
   }
 
-  /** Waits for all operations on a block that is moving. */
+  /** Returns whether a block has an operation that has not ended. */
+  public static boolean isBusy(Block block) {
+    if (!block.hasAccessLog()) {
+      return false;
+    }
+    synchronized (LOCK) {
+      AccessLog accessLog = AccessLog.of(block);
+      return accessLog != null && accessLog.isBusy();
+    }
+  }
+
+  /** Waits for the operations that a held block has now. */
   public static void awaitIdle(Block block) {
     if (block.hasAccessLog()) {
       List<Operation> unfinished;

@@ -33,6 +33,7 @@ public final class DeviceCases {
       new StatisticsCases(device).addTo(suite);
       if (device.pool() != Pool.DISK) {
         new SpillCases(device).addTo(suite);
+        new SleepCases(device).addTo(suite);
       }
     }
     for (Device from : devices) {

@@ -1,0 +1,2 @@
+/** Takes the memory from behind blocks that keep their addresses, and brings it back. */
+package dev.sluice.core.sleep;
