@@ -3,6 +3,7 @@
 @SuppressWarnings("module") // Its friends are built after it.
 module dev.sluice.engines {
   requires dev.sluice;
+  requires jdk.management;
 
   exports dev.sluice.engines to
       dev.sluice.agent,

@@ -31,11 +31,11 @@ final class DjlHooks {
           new Hook(PYTORCH, LIB_UTILS, "loadLibrary", "\\(\\)V", DjlHooks::installTorch),
           new Hook(DJL, "ai.djl.pytorch.engine.PtModel", "load", ANY, DjlHooks::load),
           new Hook(DJL, "ai.djl.onnxruntime.engine.OrtModel", "load", ANY, DjlHooks::load),
-          new Hook(DJL, "ai.djl.inference.Predictor", "batchPredict", ANY, DjlHooks::runModel),
-          new Hook(DJL, TRAINER, "initialize", ANY, DjlHooks::runModel),
-          new Hook(DJL, TRAINER, "forward", ANY, DjlHooks::runModel),
-          new Hook(DJL, TRAINER, "evaluate", ANY, DjlHooks::runModel),
-          new Hook(DJL, TRAINER, "step", ANY, DjlHooks::runModel),
+          new Hook(DJL, "ai.djl.inference.Predictor", "batchPredict", ANY, DjlHooks::predict),
+          new Hook(DJL, TRAINER, "initialize", ANY, DjlHooks::train),
+          new Hook(DJL, TRAINER, "forward", ANY, DjlHooks::train),
+          new Hook(DJL, TRAINER, "evaluate", ANY, DjlHooks::train),
+          new Hook(DJL, TRAINER, "step", ANY, DjlHooks::train),
           new Hook(DJL, I_VALUE_UTILS, "forward", OF_BLOCK, DjlHooks::runBlock),
           new Hook(DJL, I_VALUE_UTILS, "runMethod", OF_BLOCK, DjlHooks::runBlock),
           new Hook(DJL, "ai.djl.BaseModel", "close", "\\(\\)V", DjlHooks::close));
@@ -57,21 +57,42 @@ final class DjlHooks {
 
   private static Advice load(Lookup hooked) throws ReflectiveOperationException {
     Models models = new Models(hooked);
+    MethodHandle failure = failure(hooked);
     return (original, arguments) -> {
       Model model = models.of(arguments[0]);
       return model == null
           ? original.call()
-          : ScopedValue.where(LOADING, model).call(() -> model.load(original));
+          : ScopedValue.where(LOADING, model).call(() -> model.load(original, failure));
     };
   }
 
-  /** For a predictor or a trainer. A network that was built in code gets its scope here. */
-  private static Advice runModel(Lookup hooked) throws ReflectiveOperationException {
+  private static MethodHandle failure(Lookup hooked) throws ReflectiveOperationException {
+    return Members.constructor(hooked, "ai.djl.engine.EngineException", String.class);
+  }
+
+  /** A predictor wraps what its engine throws. */
+  private static Advice predict(Lookup hooked) throws ReflectiveOperationException {
+    MethodHandle failure = failure(hooked);
+    MethodHandle wrap =
+        Members.constructor(hooked, "ai.djl.translate.TranslateException", Throwable.class);
+    return runModel(
+        hooked,
+        MethodHandles.filterReturnValue(
+            failure.asType(failure.type().changeReturnType(Throwable.class)), wrap));
+  }
+
+  private static Advice train(Lookup hooked) throws ReflectiveOperationException {
+    return runModel(hooked, failure(hooked));
+  }
+
+  /** A network that was built in code gets its scope here. */
+  private static Advice runModel(Lookup hooked, MethodHandle failure)
+      throws ReflectiveOperationException {
     Models models = new Models(hooked);
     MethodHandle owner = Members.getter(hooked, "model");
     return (original, arguments) -> {
       Model model = models.of(owner.invoke(arguments[0]));
-      return model == null ? original.call() : model.run(original);
+      return model == null ? original.call() : model.run(original, failure);
     };
   }
 
@@ -79,8 +100,9 @@ final class DjlHooks {
   private static Advice runBlock(Lookup hooked) throws ReflectiveOperationException {
     MethodHandle manager =
         Members.getter(MethodHandles.privateLookupIn(hooked.findClass(BLOCK), hooked), "manager");
+    MethodHandle failure = failure(hooked);
     return (original, arguments) ->
-        Model.run(arguments[0] == null ? null : manager.invoke(arguments[0]), original);
+        Model.run(arguments[0] == null ? null : manager.invoke(arguments[0]), original, failure);
   }
 
   private static Advice close(Lookup hooked) throws ReflectiveOperationException {

@@ -11,6 +11,11 @@ final class Members {
     return hooked.unreflectGetter(hooked.lookupClass().getDeclaredField(field));
   }
 
+  static MethodHandle constructor(Lookup hooked, String className, Class<?> parameter)
+      throws ReflectiveOperationException {
+    return hooked.unreflectConstructor(hooked.findClass(className).getConstructor(parameter));
+  }
+
   static MethodHandle method(Lookup hooked, String className, String name, Class<?>... parameters)
       throws ReflectiveOperationException {
     return hooked.unreflect(hooked.findClass(className).getMethod(name, parameters));

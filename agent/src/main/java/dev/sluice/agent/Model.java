@@ -2,6 +2,7 @@ package dev.sluice.agent;
 
 import dev.sluice.agent.Bridge.ModelScope;
 import dev.sluice.agent.Hook.Original;
+import java.lang.invoke.MethodHandle;
 import java.util.Map;
 import java.util.WeakHashMap;
 import java.util.function.Supplier;
@@ -49,22 +50,32 @@ final class Model {
   }
 
   /** Calls a method in the scope of a key's model, if it has one. */
-  static @Nullable Object run(@Nullable Object key, Original original) throws Throwable {
+  static @Nullable Object run(@Nullable Object key, Original original, MethodHandle failure)
+      throws Throwable {
     Model model = find(key);
-    return model == null ? original.call() : model.run(original);
+    return model == null ? original.call() : model.run(original, failure);
   }
 
-  @Nullable Object run(Original original) throws Throwable {
+  /**
+   * @param failure makes the engine's exception from a message, for a model that cannot wake
+   */
+  @Nullable Object run(Original original, MethodHandle failure) throws Throwable {
     ModelScope opened = scope();
-    try (var _ = opened == null ? null : opened.enter()) {
+    AutoCloseable entry;
+    try {
+      entry = opened == null ? null : opened.enter();
+    } catch (RuntimeException e) {
+      throw (Throwable) failure.invoke("Sluice: " + e.getMessage());
+    }
+    try (entry) {
       return original.call();
     }
   }
 
   /** As {@link #run}, but a failure closes the model: its caller may get nothing to close. */
-  @Nullable Object load(Original original) throws Throwable {
+  @Nullable Object load(Original original, MethodHandle failure) throws Throwable {
     try {
-      return run(original);
+      return run(original, failure);
     } catch (Throwable e) {
       close();
       throw e;

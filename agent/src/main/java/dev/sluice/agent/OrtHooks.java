@@ -29,7 +29,7 @@ final class OrtHooks {
               SESSION,
               "run",
               "\\(Ljava/util/Map;Ljava/util/Set;Ljava/util/Map;[^;]*RunOptions;\\).*",
-              _ -> (original, arguments) -> Model.run(arguments[0], original)),
+              OrtHooks::run),
           new Hook(
               ONNX_RUNTIME,
               SESSION,
@@ -47,6 +47,7 @@ final class OrtHooks {
    * without the logging and the thread pools that the application asks for.
    */
   private static Advice createSession(Lookup hooked) throws ReflectiveOperationException {
+    MethodHandle failure = failure(hooked);
     MethodHandle getEntries = Members.method(hooked, OPTIONS, "getConfigEntries");
     MethodHandle addEntry =
         Members.method(hooked, OPTIONS, "addConfigEntry", String.class, String.class);
@@ -69,10 +70,19 @@ final class OrtHooks {
           DjlHooks.LOADING.isBound()
               ? DjlHooks.LOADING.get()
               : Model.of(original, () -> ModelNames.of(source)); // A key until there is a session.
-      Object session = model.load(original);
+      Object session = model.load(original, failure);
       model.addKey(session);
       return session;
     };
+  }
+
+  private static Advice run(Lookup hooked) throws ReflectiveOperationException {
+    MethodHandle failure = failure(hooked);
+    return (original, arguments) -> Model.run(arguments[0], original, failure);
+  }
+
+  private static MethodHandle failure(Lookup hooked) throws ReflectiveOperationException {
+    return Members.constructor(hooked, "ai.onnxruntime.OrtException", String.class);
   }
 
   private static synchronized Map<String, String> install(Lookup hooked) {

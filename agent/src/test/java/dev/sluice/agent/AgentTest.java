@@ -13,6 +13,7 @@ import dev.sluice.agent.programs.ManyModels;
 import dev.sluice.agent.programs.NoEngine;
 import dev.sluice.agent.programs.Sessions;
 import dev.sluice.agent.programs.UsesSluice;
+import dev.sluice.agent.programs.VirtualTurns;
 import dev.sluice.agent.programs.Zeros;
 import dev.sluice.testsupport.ChildJvm;
 import dev.sluice.testsupport.Outcome;
@@ -75,6 +76,24 @@ class AgentTest {
     assertThat(awake.lines("refused")).containsExactly("1");
     assertThat(asleep.lines("refused")).isEmpty();
     assertThat(asleep.lines("output")).hasSize(6).containsOnly(awake.lines("output").getFirst());
+  }
+
+  @Test
+  void virtualThreadsTakeTurnsOnOneCarrierAndAFailedWakeIsTheEnginesException() throws Exception {
+    Output output =
+        run(
+            VirtualTurns.class,
+            PROGRAMS + "|" + ORT,
+            AGENT,
+            LIMIT,
+            "-Dsluice.agent.sleep=true",
+            "-Djdk.virtualThreadScheduler.parallelism=1");
+
+    assertThat(output.lines("served")).hasSize(8);
+    assertThat(output.lines("refused"))
+        .singleElement()
+        .asString()
+        .contains("cannot wake", "limit 64 MiB");
   }
 
   @Test

@@ -181,4 +181,31 @@ class SleepTest {
       return false;
     }
   }
+
+  @Test
+  void whatSleepsOnTheHostGoesOnToTheDiskWhenTheHostIsShort() {
+    Device host = Pool.HOST.device(0);
+    model.sleep();
+    host.setLimit(BYTES + MIB);
+    try (Buffer _ = host.allocate(BYTES)) {
+      assertThat(Pool.DISK.device(0).stats().liveBytes()).isEqualTo(BYTES);
+      assertHolds(weights, bytes);
+      assertThat(Pool.DISK.device(0).holders()).isEmpty();
+    } finally {
+      host.setLimit(Long.MAX_VALUE);
+    }
+  }
+
+  @Test
+  void aDecommitLeavesTheRestAsleep() {
+    Buffer cache = model.reserve(gpu, 64 * MIB);
+    cache.commit(0, 2 * BYTES);
+    cache.writeArray(0, bytes);
+    model.sleep();
+    cache.decommit(BYTES, BYTES);
+    assertThat(model.sleepStats().sleepingBytes()).isEqualTo(2 * BYTES);
+    assertThat(gpu.stats().liveBytes()).isZero();
+    assertHolds(cache, bytes);
+    assertThat(gpu.stats().liveBytes()).isEqualTo(2 * BYTES);
+  }
 }

@@ -268,4 +268,56 @@ class SleepTest {
     assertThat(Files.readAllLines(Path.of("/proc/self/maps")).size() - mappings).isLessThan(40);
     keepsTheRange.close();
   }
+
+  @Test
+  void holesBetweenSleepingBlocksLeaveNoMappingsWhenOthersAllocate() throws IOException {
+    try (Scope other = Scope.open("other")) {
+      long mappings = Files.readAllLines(Path.of("/proc/self/maps")).size();
+      List<Buffer> buffers =
+          Stream.generate(() -> scope.allocateZeroed(HOST, 20 * KIB)).limit(1000).toList();
+      scope.sleep();
+      scope.wake();
+      for (int i = 0; i < buffers.size(); i += 2) {
+        buffers.get(i).close();
+      }
+      HOST.trim();
+      assertThat(HOST.stats().reservedBytes()).isLessThan(11 * MIB);
+      for (int i = 0; i < buffers.size(); i++) {
+        if (i == buffers.size() / 2) {
+          scope.close();
+        }
+        other.allocateZeroed(HOST, 20 * KIB);
+      }
+      assertThat(Files.readAllLines(Path.of("/proc/self/maps")).size() - mappings).isLessThan(40);
+    }
+  }
+
+  @Test
+  void aDecommitBringsNothingBack() {
+    byte[] bytes = random(1, MIB);
+    for (Runnable leave : List.<Runnable>of(scope::evict, scope::sleep)) {
+      try (Buffer cache = scope.reserve(HOST, 64 * MIB)) {
+        cache.commit(0, 8 * MIB);
+        cache.writeArray(0, bytes);
+        leave.run();
+        cache.decommit(MIB, 6 * MIB);
+        var stats = HOST.stats();
+        assertThat(stats.reservedBytes()).isZero();
+        assertThat(stats.spilledBytes() + stats.sleepStats().sleepingBytes()).isEqualTo(2 * MIB);
+        cache.commit(MIB, MIB);
+        assertThat(HOST.stats().liveBytes()).isEqualTo(3 * MIB);
+        assertHolds(cache.slice(0, MIB), bytes);
+      }
+    }
+  }
+
+  @Test
+  void aBlockThatIsTakenFromASleeperCountsAgain() {
+    try (Scope other = Scope.open("other")) {
+      Buffer buffer = other.allocate(HOST, 4 * MIB);
+      other.sleep();
+      scope.take(buffer);
+    }
+    assertThat(HOST.stats().liveBytes()).isEqualTo(4 * MIB);
+  }
 }

@@ -12,6 +12,7 @@ import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Scope;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.SplittableRandom;
 import java.util.concurrent.Callable;
@@ -22,6 +23,7 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -182,5 +184,77 @@ class TurnsTest {
     together(clients);
     assertThat(HOST.stats().peakReservedBytes()).isLessThanOrEqualTo(7 * MIB);
     assertThat(server.sleepStats().wakes()).isGreaterThan(50);
+  }
+
+  @Test
+  void threadsThatWakeTheSameScopeAreNotRefused() throws Exception {
+    HOST.setLimit(3 * MIB);
+    List<Scope> models =
+        List.of(server.child("a").allowSleeping(), server.child("b").allowSleeping());
+    models.forEach(model -> model.allocate(HOST, 2 * MIB, 4096));
+    CyclicBarrier start = new CyclicBarrier(4);
+    Callable<Boolean> client =
+        () -> {
+          for (int turn = 0; turn < 100; turn++) {
+            start.await(20, TimeUnit.SECONDS);
+            try (var _ = models.get(turn % 2).enter()) {
+              assertThat(models.get(turn % 2).isAsleep()).isFalse();
+            }
+          }
+          return true;
+        };
+    together(Collections.nCopies(4, client));
+  }
+
+  @Test
+  void whatAScopeGainsInItsSleepCanSleepToo() {
+    HOST.setLimit(12 * MIB);
+    Scope model = load(0, MIB).scope;
+    model.sleep();
+    model.reserve(HOST, 64 * MIB).commit(0, 8 * MIB);
+    server.allocate(HOST, 8 * MIB);
+    assertThat(model.sleepStats().sleepingBytes()).isGreaterThanOrEqualTo(8 * MIB);
+  }
+
+  @Test
+  void aFullDiskDoesNotKeepAwakeWhatIsOnItAlready() {
+    HOST.setLimit(12 * MIB);
+    Model model = load(0, 8 * MIB);
+    model.scope.sleep();
+    model.scope.allocate(HOST, 2 * MIB);
+    Device disk = Pool.DISK.device(0);
+    disk.trim();
+    disk.setLimit(disk.stats().reservedBytes());
+    server.allocate(HOST, 8 * MIB);
+    model.check.run();
+  }
+
+  @Test
+  void aChildsBytesDoNotCountTwiceTowardsARequest() {
+    HOST.setLimit(12 * MIB);
+    server.allocate(HOST, 6 * MIB);
+    Scope conversation = server.child("model").allowSleeping().child("talk").allowSleeping();
+    conversation.allocate(HOST, 4 * MIB);
+    assertThatThrownBy(() -> server.allocate(HOST, 8 * MIB))
+        .isInstanceOf(OutOfPoolMemoryException.class);
+    assertThat(conversation.isAsleep()).isFalse();
+  }
+
+  @Test
+  void noOtherScopeSleepsForARequestThatNeedsItsOwnScopesRoom() throws Exception {
+    System.setProperty("sluice.sleep.wait", "50ms");
+    HOST.setLimit(13 * MIB);
+    Scope own = load(0, 8 * MIB).scope;
+    Scope other = load(1, 4 * MIB).scope;
+    try (var _ = own.enter()) {
+      together(
+          List.of(
+              () -> {
+                assertThatThrownBy(() -> own.allocate(HOST, 8 * MIB))
+                    .isInstanceOf(OutOfPoolMemoryException.class);
+                return true;
+              }));
+    }
+    assertThat(other.isAsleep()).isFalse();
   }
 }

@@ -89,24 +89,50 @@ final class Shim {
   // What the shim calls. It turns whatever these throw into a refusal.
 
   static long allocate(int owner, long bytes) {
-    return requireNonNull(memory).allocate(owner, bytes);
+    var call = Carriers.begin();
+    try {
+      return requireNonNull(memory).allocate(owner, bytes);
+    } finally {
+      Carriers.end(call);
+    }
   }
 
   static void free(long address) {
-    requireNonNull(memory).free(address);
+    var call = Carriers.begin();
+    try {
+      requireNonNull(memory).free(address);
+    } finally {
+      Carriers.end(call);
+    }
   }
 
   /** Returns the thread's account or 0, plus 1 if the shim must ask again next time. */
   static long account() {
-    return requireNonNull(memory).accounts.current() + (Thread.currentThread().isVirtual() ? 1 : 0);
+    var call = Carriers.begin();
+    try {
+      return requireNonNull(memory).accounts.current()
+          + (Thread.currentThread().isVirtual() ? 1 : 0);
+    } finally {
+      Carriers.end(call);
+    }
   }
 
   static long charge(long account, long bytes) {
-    return requireNonNull(memory).accounts.charge(account, bytes);
+    var call = Carriers.begin();
+    try {
+      return requireNonNull(memory).accounts.charge(account, bytes);
+    } finally {
+      Carriers.end(call);
+    }
   }
 
   static void refund(long account, long bytes) {
-    requireNonNull(memory).accounts.refund(account, bytes);
+    var call = Carriers.begin();
+    try {
+      requireNonNull(memory).accounts.refund(account, bytes);
+    } finally {
+      Carriers.end(call);
+    }
   }
 
   static String describe(Throwable cause) {

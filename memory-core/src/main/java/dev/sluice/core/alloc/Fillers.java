@@ -4,7 +4,6 @@ import static dev.sluice.internal.Sizes.alignDown;
 
 import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.heap.Block;
-import dev.sluice.core.heap.Heap;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -23,12 +22,7 @@ final class Fillers {
     long bytes;
   }
 
-  private final Heap heap;
   private final Map<Granule, Filling> fillings = new HashMap<>();
-
-  Fillers(Heap heap) {
-    this.heap = heap;
-  }
 
   void add(@Nullable Block filler, long granuleBytes) {
     if (filler != null) {
@@ -44,10 +38,8 @@ final class Fillers {
     return filling == null ? 0 : filling.bytes;
   }
 
-  void free(ManagedChunk chunk, long granule) {
+  List<Block> remove(ManagedChunk chunk, long granule) {
     Filling filling = fillings.remove(new Granule(chunk, granule));
-    if (filling != null) {
-      filling.blocks.forEach(heap::free);
-    }
+    return filling == null ? List.of() : filling.blocks;
   }
 }

@@ -83,6 +83,9 @@ public final class ForeignMemory {
       case RESERVED -> {
         chunkManager.driverReleases.addAndGet(Long.signum(backing.heldBytes()));
         refund(backing.heldBytes());
+        if (backing.reservation instanceof SparseReservation reservation) {
+          reservation.forgetIslands();
+        }
       }
       default -> refund(backing.size);
     }

@@ -14,6 +14,7 @@ import dev.sluice.core.heap.Block;
 import dev.sluice.core.sync.HazardTracker;
 import dev.sluice.core.util.Regions;
 import dev.sluice.core.util.Uninterruptibles;
+import dev.sluice.internal.Mappings;
 import dev.sluice.spi.SparseChunk;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -75,6 +76,11 @@ public final class SparseReservation implements ManagedChunk.Commitment {
   private final Set<Claim> claims = new HashSet<>();
   private final List<Run> draining = new ArrayList<>();
 
+  /**
+   * Where it was decommitted between two files. As in {@link Gaps}, that mapping may never merge.
+   */
+  private final Set<Long> islands = new HashSet<>();
+
   /** The usable bytes, and those of a commit under way. */
   private final AtomicLong liveBytes = new AtomicLong();
 
@@ -130,6 +136,17 @@ public final class SparseReservation implements ManagedChunk.Commitment {
       backed.remove(granules);
     }
     allocator.foreign.forget(granules.bytes());
+  }
+
+  synchronized void noteIsland(Run granules) {
+    if (islands.add(granules.from())) {
+      Mappings.change(ChunkExtents.MAPPINGS_EACH);
+    }
+  }
+
+  synchronized void forgetIslands() {
+    Mappings.change(-ChunkExtents.MAPPINGS_EACH * islands.size());
+    islands.clear();
   }
 
   @Override

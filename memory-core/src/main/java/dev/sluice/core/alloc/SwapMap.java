@@ -5,6 +5,7 @@ import static dev.sluice.internal.Sizes.alignUp;
 import static java.util.Objects.requireNonNull;
 
 import dev.sluice.DeviceException;
+import dev.sluice.Pool;
 import dev.sluice.core.device.CommitMap;
 import dev.sluice.core.device.CommitMap.Run;
 import dev.sluice.core.device.HostRegistrationCache;
@@ -22,11 +23,14 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Queue;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 
 /**
  * The granules of one device whose bytes lie elsewhere while their blocks keep their addresses.
@@ -40,6 +44,9 @@ import java.util.function.Supplier;
  * devices below. Closing a block never waits for it: whoever has it then does the release.
  */
 public final class SwapMap {
+  /** The devices above whose extents have holders on this one, or lately had. */
+  public final Set<Allocator> tenants = ConcurrentHashMap.newKeySet();
+
   private final Allocator allocator;
   private final ReentrantLock lock = new ReentrantLock(true);
   private final AtomicLong awayBytes = new AtomicLong();
@@ -53,11 +60,12 @@ public final class SwapMap {
 
   // Guarded by the lock.
   private final Map<ManagedChunk, ChunkExtents> chunks = new HashMap<>();
-  private final Fillers fillers;
+  private final Fillers fillers = new Fillers();
+  private final Gaps gaps;
 
   SwapMap(Allocator allocator) {
     this.allocator = allocator;
-    this.fillers = new Fillers(allocator.heap);
+    this.gaps = new Gaps(allocator.heap, awayBytes);
   }
 
   /** Returns the size of the granules that have given up their memory. It takes no lock. */
@@ -80,6 +88,10 @@ public final class SwapMap {
   public List<Extent> within(ManagedChunk chunk, Run range) {
     ChunkExtents extents = chunks.get(chunk);
     return extents == null ? List.of() : extents.within(range);
+  }
+
+  public Stream<Extent> all() {
+    return chunks.keySet().stream().flatMap(it -> within(it, new Run(0, it.size)).stream());
   }
 
   /** Returns the parts of extents in the granules that a block touches. */
@@ -129,7 +141,11 @@ public final class SwapMap {
     }
   }
 
-  private void put(Extent extent) {
+  /** Adds an extent in place of what it overlaps, and charges or refunds nothing. */
+  public void put(Extent extent) {
+    if (extent.holder().backing.device.pool() == Pool.HOST) {
+      Allocators.of(extent.holder().backing.device.owner).swap.tenants.add(allocator);
+    }
     chunks.computeIfAbsent(extent.chunk(), _ -> new ChunkExtents(awayBytes)).put(extent);
   }
 
@@ -139,6 +155,9 @@ public final class SwapMap {
     extents.remove(extent.run());
     if (extents.isEmpty()) {
       chunks.remove(extent.chunk());
+    }
+    if (chunks.isEmpty() && extent.chunk().isOpaque()) {
+      Allocators.of(Pool.HOST.device(0)).swap.tenants.remove(allocator);
     }
   }
 
@@ -186,11 +205,18 @@ public final class SwapMap {
 
   /** Frees the fillers beside a block of a sparse chunk that are in no extent. */
   public void freeSpareFillers(Block block) {
+    removeSpareFillers(block).forEach(allocator.heap::free);
+  }
+
+  private List<Block> removeSpareFillers(Block block) {
+    List<Block> spare = new ArrayList<>();
     for (Run edge : edgesOf(block)) {
       if (within(block.backing, edge).isEmpty()) {
-        fillers.free(block.backing, alignDown(edge.from(), granuleOf(block.backing)));
+        spare.addAll(
+            fillers.remove(block.backing, alignDown(edge.from(), granuleOf(block.backing))));
       }
     }
+    return spare;
   }
 
   /** Takes over an anchored block that has lost its last holder, and has no operation. */
@@ -245,16 +271,23 @@ public final class SwapMap {
   private boolean tryRelease(Block block, BlockExtras.Anchor anchor) {
     boolean hasExtents = !under(block).isEmpty();
     long residentBytes = block.liveBytes() - anchor.awayBytes();
-    if (hasExtents
-        && !tryDiscard(block.backing, block.isPooled() ? lastIn(block) : granulesOf(block))) {
+    ManagedChunk chunk = block.backing;
+    Run run = !hasExtents ? new Run(0, 0) : block.isPooled() ? lastIn(block) : granulesOf(block);
+    boolean isGap = isBetweenFiles(chunk, run);
+    if (hasExtents && !tryDiscard(chunk, run)) {
       return false;
     }
     anchor.retire();
     allocator.countClosed(block, residentBytes);
     if (!block.isPooled()) {
       allocator.foreign.release(block.backing);
+    } else if (isGap) {
+      gaps.add(chunk, run, cutOutOfExtents(block));
     } else if (hasExtents) {
-      freeAroundExtents(block);
+      cutOutOfExtents(block).forEach(allocator.heap::free);
+      if (run.bytes() > 0) {
+        gaps.freeBeside(chunk, run);
+      }
     } else {
       allocator.heap.free(block);
     }
@@ -279,15 +312,28 @@ public final class SwapMap {
     return new Run(from, to);
   }
 
-  /** Frees a block, but for the edges that a neighbour's extent still covers. */
-  private void freeAroundExtents(Block block) {
-    freeSpareFillers(block);
+  /** Returns whether a run is all on a file, and has a file or a gap on either side. */
+  private boolean isBetweenFiles(ManagedChunk chunk, Run run) {
+    return !chunk.isOpaque()
+        && run.bytes() > 0
+        && within(chunk, run).stream().mapToLong(it -> it.run().bytes()).sum() == run.bytes()
+        && (hasExtentAt(chunk, run.from() - 1) || gaps.hasEndAt(chunk, run.from()))
+        && (hasExtentAt(chunk, run.to()) || gaps.hasEndAt(chunk, run.to()));
+  }
+
+  private boolean hasExtentAt(ManagedChunk chunk, long offset) {
+    return !within(chunk, new Run(offset, offset + 1)).isEmpty();
+  }
+
+  /** Returns a block and its fillers, but for the edges that a neighbour's extent still covers. */
+  private List<Block> cutOutOfExtents(Block block) {
+    List<Block> pieces = removeSpareFillers(block);
     ManagedChunk chunk = block.backing;
     for (Run edge : edgesOf(block)) {
       if (!within(chunk, edge).isEmpty()) {
         if (edge.bytes() == block.size) {
           fillers.add(block, granuleOf(chunk));
-          return;
+          return pieces;
         }
         boolean isHead = edge.from() == block.offset;
         Block upper =
@@ -296,11 +342,22 @@ public final class SwapMap {
         block = isHead ? upper : block;
       }
     }
-    allocator.heap.free(block);
+    pieces.add(block);
+    return pieces;
   }
 
   /** Ends the extents in some granules whose bytes nobody needs. Returns false if one stays. */
   boolean tryDiscard(ManagedChunk chunk, Run granules) {
+    if (isBetweenFiles(chunk, granules)) {
+      if (!gaps.hasEndAt(chunk, granules.from())
+          && !gaps.hasEndAt(chunk, granules.to())
+          && !canMap(1)) {
+        return false;
+      }
+      if (chunk.reservation instanceof SparseReservation reservation) {
+        reservation.noteIsland(granules);
+      }
+    }
     for (Extent extent : within(chunk, granules)) {
       boolean isFile = !chunk.isOpaque();
       if (isFile && !tryDropFile(extent)) {

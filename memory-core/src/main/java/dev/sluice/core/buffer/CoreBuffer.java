@@ -159,22 +159,22 @@ public final class CoreBuffer extends Handle implements Buffer {
     }
   }
 
-  /** Wakes a GPU's block that changes hands, since entering its next scope would not. */
-  private void wakeIfUnreachable() {
+  /** Wakes a block that changes hands, since entering its next scope would not. */
+  private void wakeIfAsleep() {
+    checkOpen();
     Anchor anchor = Anchor.of(block);
-    if (anchor != null && !anchor.isReachable()) {
-      pin(Access.READ);
-      unpin();
+    if (anchor != null) {
+      anchor.wakeScope();
     }
   }
 
   void moveTo(CoreScope scope) {
-    wakeIfUnreachable();
+    wakeIfAsleep();
     changeCustodian(before -> scopeOf(before) == scope ? before : scope.admit(this));
   }
 
   void leave(CoreScope scope) {
-    wakeIfUnreachable();
+    wakeIfAsleep();
     changeCustodian(
         before -> {
           if (scopeOf(before) != scope) {
@@ -312,20 +312,34 @@ public final class CoreBuffer extends Handle implements Buffer {
 
   @Override
   public void commit(long offset, long length) {
-    changeReservation(offset, length, (reservation, range) -> reservation.commit(block, range));
+    changeReservation(
+        offset,
+        length,
+        Anchor.Need.MEMORY,
+        (reservation, range) -> reservation.commit(block, range));
   }
 
   @Override
   public void decommit(long offset, long length) {
-    changeReservation(offset, length, (reservation, range) -> reservation.decommit(block, range));
+    changeReservation(
+        offset,
+        length,
+        Anchor.Need.NOTHING,
+        (reservation, range) -> {
+          reservation.decommit(block, range);
+          Anchor.recount(allocator, block);
+        });
   }
 
   private void changeReservation(
-      long offset, long length, BiConsumer<SparseReservation, CommitMap.Run> change) {
+      long offset,
+      long length,
+      Anchor.Need need,
+      BiConsumer<SparseReservation, CommitMap.Run> change) {
     checkRange(offset, length);
     // Its own attempts to make room pass a lease by, and would wait for a pin.
-    boolean isReserved = !block.isPooled();
-    pin(isReserved ? Access.LEASE_FOR_READING : Access.READ);
+    long hold = block.isPooled() ? Block.PIN : Block.LEASE;
+    hold(hold, false);
     try {
       SparseReservation reservation = SparseReservation.of(block);
       if (reservation == null) {
@@ -333,7 +347,7 @@ public final class CoreBuffer extends Handle implements Buffer {
             "the " + this + " does not come from Device.reserve");
       }
       if (length > 0) {
-        Anchor.beginAccess(allocator, block, Anchor.Need.MEMORY);
+        Anchor.beginAccess(allocator, block, need);
         try {
           change.accept(reservation, new CommitMap.Run(start + offset, start + offset + length));
         } finally {
@@ -341,7 +355,7 @@ public final class CoreBuffer extends Handle implements Buffer {
         }
       }
     } finally {
-      allocator.drop(block, isReserved ? Block.LEASE : Block.PIN);
+      allocator.drop(block, hold);
     }
   }
 

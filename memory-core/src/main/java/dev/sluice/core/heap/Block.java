@@ -168,7 +168,8 @@ public sealed class Block extends BlockFields implements Location.Tenant {
 
   private boolean tryAdd(long seen, long hold) {
     boolean overflows = (hold & ONE_LEASE) != 0 && (seen & LEASES) == LEASES;
-    return overflows ? tryAddPastFullCount(seen, hold)
+    return overflows
+        ? tryAddPastFullCount(seen, hold)
         : STATE.compareAndSet(this, seen, seen + hold);
   }
 

@@ -3,11 +3,13 @@ package dev.sluice.core.reclaim;
 import dev.sluice.Buffer;
 import dev.sluice.DeviceException;
 import dev.sluice.OutOfPoolMemoryException;
+import dev.sluice.PoolUnavailableException;
 import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.alloc.ChunkManager;
 import dev.sluice.core.alloc.ReclaimEffort;
 import dev.sluice.core.device.CaptureGate;
 import dev.sluice.core.leak.LeakDetector;
+import dev.sluice.core.sleep.Tenants;
 import dev.sluice.internal.Sizes;
 import java.io.UncheckedIOException;
 import java.util.LinkedHashSet;
@@ -147,13 +149,23 @@ public final class ReclaimChain {
       if (!collectsEarly) {
         step(this::collect);
       }
+      succeeds();
     }
 
     /** No {@link #step}: a thread that cannot wake its own scope again must not go on. */
     private void sleep() {
+      if (!allocator.swap.tenants.isEmpty()) {
+        step(this::moveTenantsDown);
+      }
       Sleepers scopes = sleepers;
-      if (result == null && scopes != null) {
+      if (scopes != null && !succeeds()) {
         scopes.makeRoom(allocator, this);
+      }
+    }
+
+    private void moveTenantsDown() {
+      while (!succeeds() && Tenants.moveOneDown(allocator)) {
+        tried.add("moving what sleeps here to the disk");
       }
     }
 
@@ -166,20 +178,29 @@ public final class ReclaimChain {
       if (result == null) {
         try {
           step.run();
-        } catch (DeviceException | UncheckedIOException | OutOfPoolMemoryException e) {
+        } catch (DeviceException
+            | UncheckedIOException
+            | OutOfPoolMemoryException
+            | PoolUnavailableException e) {
           tried.add("making room, which failed: " + e.getMessage());
         }
-        succeeds();
+        succeedsIfChanged();
       }
     }
 
+    /** Always tries: another thread may have woken, restored or committed the same bytes. */
     @Override
     public boolean succeeds() {
+      lastShortfall = 0;
+      return succeedsIfChanged();
+    }
+
+    private boolean succeedsIfChanged() {
       try {
         if (result == null) {
           allocator.cache.flush();
           long shortfall = shortfall();
-          // While the limit is passed by as much as before, the answer would be the same.
+          // While the limit is passed by as much as before, the answer is seldom another.
           if (shortfall <= 0
               || shortfall != lastShortfall
               || !(refusal instanceof ChunkManager.OverLimit)) {
@@ -248,7 +269,7 @@ public final class ReclaimChain {
               tried.add("spilling");
             }
             // Holes that add up to twice the request are better joined than added to.
-            if (!succeeds()
+            if (!succeedsIfChanged()
                 && spilledSinceCompaction >= bytes
                 && shortfall() <= -bytes
                 && compactor.isWorthwhile()) {

@@ -47,7 +47,7 @@ public record Stats(
       Allocator allocator, BlockCache.Counts counts, long idleBytes, long largestHole) {
     ChunkManager chunkManager = allocator.chunkManager;
     // These bounds bind only while another thread is between the heap and the driver.
-    long live = counts.liveBytes();
+    long live = Math.max(0, counts.liveBytes());
     long reserved = Math.max(live, chunkManager.reserved.get() + idleBytes);
     long occupied = Math.clamp(allocator.usedBytes() - counts.cachedBytes(), live, reserved);
     long pending = Math.clamp(allocator.deferred.pending.get(), 0, occupied - live);

@@ -37,7 +37,10 @@ public final class ScopeSleep {
   private final @Nullable ScopeSleep parent;
   private final AtomicLong entries = new AtomicLong();
 
-  /** One for each device. Replaced under the monitor. */
+  /**
+   * One for each device. The host wakes last, when the others have left it. Replaced under the
+   * monitor.
+   */
   private volatile ScopeSlumber[] slumbers = NONE;
 
   ScopeSleep(ScopeBudget budget, @Nullable ScopeSleep parent) {
@@ -56,7 +59,12 @@ public final class ScopeSleep {
 
   /** Returns the nearest scope, from this one up, that has allowed sleeping. */
   public @Nullable ScopeSleep sleeper() {
-    return isAllowed ? this : parent == null ? null : parent.sleeper();
+    return isAllowed ? this : outerSleeper();
+  }
+
+  /** Returns the nearest one above this scope. */
+  @Nullable ScopeSleep outerSleeper() {
+    return parent == null ? null : parent.sleeper();
   }
 
   /** Returns whether this scope or a parent has allowed sleeping, or has slept. */
@@ -92,10 +100,11 @@ public final class ScopeSleep {
         return slumber;
       }
     }
-    ScopeSlumber[] more = Arrays.copyOf(known, known.length + 1);
-    more[known.length] = new ScopeSlumber(this, allocator);
-    slumbers = more;
-    return more[known.length];
+    ScopeSlumber fresh = new ScopeSlumber(this, allocator);
+    List<ScopeSlumber> more = new ArrayList<>(List.of(known));
+    more.add(allocator.device.pool() == Pool.HOST ? known.length : 0, fresh);
+    slumbers = more.toArray(NONE);
+    return fresh;
   }
 
   void forEachCounts(Consumer<SleepCounts> action) {

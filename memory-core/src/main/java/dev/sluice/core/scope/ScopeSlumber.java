@@ -17,6 +17,7 @@ import dev.sluice.internal.Names;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
@@ -37,6 +38,11 @@ final class ScopeSlumber extends Slumber {
   /** Whether a sleep has ever spilled a block. */
   private volatile boolean hasSpilled;
 
+  private final AtomicLong awayBytes = new AtomicLong();
+
+  /** What {@link #unspilledBytes} was for the last sleep that ended well. */
+  private volatile long bytesAtSleep;
+
   /** Guarded by the monitor. */
   private @Nullable Partition partition;
 
@@ -47,6 +53,19 @@ final class ScopeSlumber extends Slumber {
 
   boolean isOn(Allocator other) {
     return allocator == other;
+  }
+
+  long awayBytes() {
+    return awayBytes.get();
+  }
+
+  /** Returns whether a sleep may free memory: a scope can gain some without waking. */
+  boolean hasMoreToGive() {
+    return !isAsleep() || unspilledBytes() != bytesAtSleep;
+  }
+
+  private long unspilledBytes() {
+    return scope.budget.bytesOn(allocator) - scope.budget.spilledBytes.get();
   }
 
   synchronized Partition partition() {
@@ -120,7 +139,12 @@ final class ScopeSlumber extends Slumber {
             Recorder.slept(SLEEP, allocator.device, scope.budget.name, bytes, nanos);
           }
         };
-    return withBlocks(isOwn, blocks -> trySleep(blocks, terms, outcome, then));
+    bytesAtSleep = Long.MIN_VALUE;
+    boolean hasSlept = withBlocks(isOwn, blocks -> trySleep(blocks, terms, outcome, then));
+    if (hasSlept) {
+      bytesAtSleep = unspilledBytes();
+    }
+    return hasSlept;
   }
 
   /** Runs an action while it holds an owner on each wanted block that sleeps with this scope. */
@@ -206,6 +230,7 @@ final class ScopeSlumber extends Slumber {
 
   @Override
   protected void count(Block block, long bytes) {
+    awayBytes.addAndGet(bytes);
     forEachCounts(counts -> counts.addSleeping(bytes));
   }
 

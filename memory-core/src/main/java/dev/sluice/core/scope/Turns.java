@@ -3,6 +3,7 @@ package dev.sluice.core.scope;
 import dev.sluice.DeviceException;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
+import dev.sluice.PoolUnavailableException;
 import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.reclaim.ReclaimChain;
 import dev.sluice.core.reclaim.Sleepers;
@@ -10,10 +11,12 @@ import dev.sluice.core.sleep.Outcome;
 import dev.sluice.core.util.Uninterruptibles;
 import dev.sluice.internal.Settings;
 import java.io.UncheckedIOException;
-import java.util.ArrayList;
+import java.util.Collection;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
@@ -43,7 +46,11 @@ final class Turns {
   /** How often the last waiter has gone. */
   private static long lulls;
 
-  private record Candidate(ScopeSleep scope, long bytes, long enteredAt, int depth) {}
+  private record Candidate(ScopeSleep scope, long bytes, long enteredAt, int depth) {
+    Candidate less(long others) {
+      return new Candidate(scope, Math.max(0, bytes - others), enteredAt, depth);
+    }
+  }
 
   private final Allocator allocator;
   private final Sleepers.Request request;
@@ -105,19 +112,23 @@ final class Turns {
   private void takeTurn() {
     long waitedNanos = 0;
     while (true) {
-      List<ScopeSleep> scopes = candidates();
-      if (scopes.isEmpty()) {
+      List<Candidate> candidates = candidates();
+      if (candidates.isEmpty()) {
         // Another thread may have made room just now, or be taking it.
         if (request.succeeds() || candidates().isEmpty()) {
           return;
         }
         continue;
       }
-      if (sleepAny(scopes, false)) {
+      List<ScopeSleep> scopes = candidates.stream().map(Candidate::scope).toList();
+      // Of this thread's own scopes it gets only what others free, which may be nothing.
+      boolean isSleepEnough =
+          isEnough(candidates.stream().filter(it -> ScopeEntry.countIn(it.scope) == 0).toList());
+      if (isSleepEnough && sleepAny(scopes, false)) {
         return;
       }
       boolean isAnyRunning = scopes.stream().anyMatch(scope -> scope.othersRunning() > 0);
-      if (!isAnyRunning && isInside && sleepAny(scopes, true)) {
+      if (isSleepEnough && !isAnyRunning && isInside && sleepAny(scopes, true)) {
         return;
       }
       boolean isAnyEntered = scopes.stream().anyMatch(scope -> scope.othersInside() > 0);
@@ -141,26 +152,39 @@ final class Turns {
   }
 
   /** Returns the scopes that may yet make room, oldest first; none if all would not be enough. */
-  private List<ScopeSleep> candidates() {
-    List<Candidate> found = new ArrayList<>();
-    for (ScopeSleep scope : SLEEPERS) {
+  private List<Candidate> candidates() {
+    Map<ScopeSleep, Candidate> found = new HashMap<>();
+    List<ScopeSleep> sleepers = List.copyOf(SLEEPERS);
+    for (ScopeSleep scope : sleepers) {
       long bytes = scope.budget.bytesOn(allocator);
       // A thread that runs may be waking its scope, or will free what it uses in this thread's own.
-      if (bytes > 0 && !spent.contains(scope) && (scope.othersRunning() > 0 || canSleep(scope))) {
-        found.add(new Candidate(scope, bytes, scope.lastEnteredAt, scope.depth()));
+      boolean isRunning = scope.othersRunning() > 0;
+      if (bytes > 0 && !spent.contains(scope) && (isRunning || canSleep(scope))) {
+        bytes -= isRunning ? 0 : scope.slumberOn(allocator).awayBytes();
+        found.put(scope, new Candidate(scope, bytes, scope.lastEnteredAt, scope.depth()));
       }
     }
-    if (found.stream().mapToLong(Candidate::bytes).sum() < request.shortfall()) {
-      return List.of();
+    for (ScopeSleep child : sleepers) {
+      ScopeSleep outer = child.outerSleeper();
+      if (outer != null) { // The child sleeps by itself, though its bytes count in its parents.
+        found.computeIfPresent(outer, (_, parent) -> parent.less(child.budget.bytesOn(allocator)));
+      }
     }
-    found.sort(
-        Comparator.comparingLong(Candidate::enteredAt)
-            .thenComparing(Comparator.comparingInt(Candidate::depth).reversed()));
-    return found.stream().map(Candidate::scope).toList();
+    return !isEnough(found.values())
+        ? List.of()
+        : found.values().stream()
+            .sorted(
+                Comparator.comparingLong(Candidate::enteredAt)
+                    .thenComparing(Comparator.comparingInt(Candidate::depth).reversed()))
+            .toList();
+  }
+
+  private boolean isEnough(Collection<Candidate> candidates) {
+    return candidates.stream().mapToLong(Candidate::bytes).sum() >= request.shortfall();
   }
 
   private boolean canSleep(ScopeSleep scope) {
-    return ScopeEntry.countIn(scope) == 0 && !scope.slumberOn(allocator).isAsleep();
+    return ScopeEntry.countIn(scope) == 0 && scope.slumberOn(allocator).hasMoreToGive();
   }
 
   /** Returns whether the request has succeeded. */
@@ -188,8 +212,12 @@ final class Turns {
       }
       request.noteTried("sleeping");
       outcome.reasons.forEach(reason -> request.noteTried("sleeping, but " + reason));
-    } catch (DeviceException | UncheckedIOException | OutOfPoolMemoryException e) {
+    } catch (DeviceException
+        | UncheckedIOException
+        | OutOfPoolMemoryException
+        | PoolUnavailableException e) {
       request.noteTried("sleeping, which failed: " + e.getMessage());
+      spent.add(scope);
     }
     if (outcome.sleptBytes + outcome.spilledBytes == 0 && !outcome.wasAsleep) {
       spent.add(scope);

@@ -14,11 +14,13 @@ import org.jspecify.annotations.Nullable;
 public final class Anchor implements BlockExtras.Anchor {
   /** What a pin needs of its block. */
   public enum Need {
+    /** To discard its bytes, wherever they are. */
+    NOTHING,
     /** To copy them, which a file allows. */
     BYTES,
     /** To lease it, which brings a spilled block back. */
     ADDRESS,
-    /** To change what is committed. */
+    /** To commit more. */
     MEMORY
   }
 
@@ -59,6 +61,30 @@ public final class Anchor implements BlockExtras.Anchor {
     }
   }
 
+  /** Counts again what is away of a pinned block, after a decommit. */
+  public static void recount(Allocator allocator, Block block) {
+    if (of(block) != null) {
+      allocator.swap.locked(
+          () -> {
+            Anchor anchor = of(block);
+            Slumber asleep = anchor == null ? null : anchor.slumber;
+            if (anchor != null && asleep != null) {
+              asleep.recount(anchor);
+            }
+            return true;
+          });
+    }
+  }
+
+  /** Wakes the scope that it sleeps with, if any. */
+  public void wakeScope() {
+    await(Need.NOTHING);
+    Slumber asleep = slumber;
+    if (asleep != null && !asleep.isSpill()) {
+      asleep.wakeForAccess();
+    }
+  }
+
   /** Returns false if a new pin has to be dropped, and taken again after {@link #await}. */
   public boolean admits(Need need) {
     return !isBarred && toWakeFor(need) == null;
@@ -79,6 +105,7 @@ public final class Anchor implements BlockExtras.Anchor {
     Slumber asleep = slumber;
     boolean isEnough =
         asleep == null
+            || need == Need.NOTHING
             || (allocator.device.info.cpuAddressable()
                 && (need == Need.BYTES || (need == Need.ADDRESS && !asleep.isSpill())));
     return isEnough ? null : asleep;

@@ -16,6 +16,7 @@ import dev.sluice.internal.FileBackable;
 import dev.sluice.internal.Libc;
 import dev.sluice.internal.Mappings;
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
@@ -38,20 +39,22 @@ record FilePager(Allocator allocator) implements Pager {
     if (noBarrier != null) {
       outcome.reasons.add("leased memory cannot move without a write barrier: " + noBarrier);
     }
-    List<Extent> onFile = new ArrayList<>();
+    Map<ManagedChunk, List<Run>> movable = new LinkedHashMap<>();
+    // What is on the file goes first, since it needs no room on the disk.
+    blocks.forEach(
+        (chunk, own) -> {
+          List<Run> runs = swap.isolate(chunk, own);
+          for (Run run : runs) {
+            swap.within(chunk, run).forEach(extent -> unmap(extent, outcome, () -> {}));
+          }
+          movable.put(
+              chunk,
+              noBarrier == null
+                  ? runs
+                  : swap.isolate(chunk, own.stream().filter(it -> !it.isLeased()).toList()));
+        });
     try (Holders holders = new Holders(allocator)) {
-      blocks.forEach(
-          (chunk, own) -> {
-            List<Run> runs = swap.isolate(chunk, own);
-            runs.forEach(run -> onFile.addAll(swap.within(chunk, run)));
-            if (noBarrier != null) {
-              runs = swap.isolate(chunk, own.stream().filter(it -> !it.isLeased()).toList());
-            }
-            runs.forEach(run -> holdGaps(chunk, run, holders, outcome));
-          });
-      for (Extent extent : onFile) {
-        unmap(extent, outcome, () -> {});
-      }
+      movable.forEach((chunk, runs) -> runs.forEach(run -> holdGaps(chunk, run, holders, outcome)));
       for (Extent slice : slicesOf(holders.extents)) {
         Runnable move =
             () -> {

@@ -12,8 +12,8 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * The room below that one sleep needs. All of it is taken before a byte moves, so a full disk
- * changes nothing. Closing gives back what no extent has taken over.
+ * The room below that one sleep needs. All of it is taken before a byte moves, so a full disk costs
+ * no copy. Closing gives back what no extent has taken over.
  */
 final class Holders implements AutoCloseable {
   /** A holder lasts as long as any part of it is needed, so none is very large. */

@@ -186,26 +186,33 @@ public abstract class Slumber {
   }
 
   private void admitIfAway(Anchor anchor, Outcome outcome) {
+    if (swap.under(anchor.block).stream().anyMatch(Extent::isAway)) {
+      anchor.slumber = this;
+      isAsleep = true;
+      members.add(anchor);
+      recount(anchor);
+      outcome.sleptBytes += anchor.awayBytes;
+      if (isMostlyAway(anchor)) {
+        Recorder.spilled(anchor.block);
+      }
+    }
+  }
+
+  /** Brings a member's away bytes up to date. */
+  final void recount(Anchor anchor) {
     Block block = anchor.block;
     long bytes = 0;
     for (Extent extent : swap.under(block)) {
       if (extent.isAway()) {
-        anchor.slumber = this;
         long end = Math.min(extent.run().to(), block.offset + block.askedBytes());
         bytes += Math.max(0, end - Math.max(extent.run().from(), block.offset));
       }
     }
-    if (anchor.slumber == this) {
-      isAsleep = true;
-      members.add(anchor);
-      anchor.awayBytes = Math.min(bytes, block.liveBytes());
-      allocator.cache.addLive(-anchor.awayBytes);
-      count(block, anchor.awayBytes);
-      outcome.sleptBytes += anchor.awayBytes;
-      if (isMostlyAway(anchor)) {
-        Recorder.spilled(block);
-      }
-    }
+    long before = anchor.awayBytes;
+    anchor.awayBytes = Math.min(bytes, block.liveBytes());
+    allocator.cache.addLive(before - anchor.awayBytes);
+    count(block, -before);
+    count(block, anchor.awayBytes);
   }
 
   private static boolean isMostlyAway(Anchor anchor) {
