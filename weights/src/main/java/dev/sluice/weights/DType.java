@@ -44,7 +44,8 @@ public record DType(String name, int blockElements, int blockBytes) {
    * for {@code <f4}. Any other type returns itself.
    */
   public DType standard() {
-    return switch (name.replaceFirst("^[<>|=]", "")) {
+    boolean hasOrder = !name.isEmpty() && "<>|=".indexOf(name.charAt(0)) >= 0;
+    return switch (hasOrder ? name.substring(1) : name) {
       case "b1" -> BOOL;
       case "u1" -> U8;
       case "i1" -> I8;

@@ -4,6 +4,7 @@ import static java.util.Map.entry;
 
 import java.util.Map;
 import java.util.Set;
+import org.jspecify.annotations.Nullable;
 
 /** The element types of GGUF, by their numbers in ggml. */
 final class GgmlTypes {
@@ -49,15 +50,13 @@ final class GgmlTypes {
 
   private GgmlTypes() {}
 
-  static DType of(ModelFile file, String tensor, int id) throws ModelFileException {
-    DType dtype = TYPES.get(id);
-    if (dtype == null) {
-      throw file.problem(
-          tensor,
-          "has the %s ggml type %s"
-              .formatted(
-                  RETIRED.contains(id) ? "retired" : "unknown", Integer.toUnsignedString(id)));
-    }
-    return dtype;
+  static @Nullable DType of(int id) {
+    return TYPES.get(id);
+  }
+
+  /** Returns why a type has no {@link DType}, which reads on from a tensor's name. */
+  static String obstacle(int id) {
+    return "has the %s ggml type %s, as a fork of llama.cpp may write"
+        .formatted(RETIRED.contains(id) ? "retired" : "unknown", Integer.toUnsignedString(id));
   }
 }

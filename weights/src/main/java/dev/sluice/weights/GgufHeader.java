@@ -57,19 +57,20 @@ final class GgufHeader {
   }
 
   /** Returns the tensors in file order, having checked that they lie apart and in the file. */
-  List<StoredTensor> readTensors() throws ModelFileException {
+  List<StoredTensor> readTensors(List<String> warnings) throws ModelFileException {
     readLayoutKeys();
     long alignment = number(ALIGNMENT, 32);
     // The description asks for a multiple of 8, and the reference readers for a power of two.
     if (alignment == 0 || (alignment % 8 != 0 && Long.bitCount(alignment) != 1)) {
       throw file.problem(ALIGNMENT + " is " + alignment + ", not a power of two or multiple of 8");
     }
-    Layout layout = Layout.of(in.order());
+    Layout layout = Layout.of(in.order(), false, null);
     List<StoredTensor> tensors = new ArrayList<>();
     for (long i = 0; i < tensorCount; i++) {
       tensors.add(readTensor(alignment, layout));
     }
     tensors.sort(StoredTensor.FILE_ORDER);
+    checkQuantisedSizes(tensors, alignment, warnings);
     place(tensors, Math.ceilDiv(in.position(), alignment) * alignment);
     return tensors;
   }
@@ -104,16 +105,21 @@ final class GgufHeader {
     for (int i = shape.length - 1; i >= 0; i--) {
       shape[i] = values.count();
     }
-    DType dtype = GgmlTypes.of(file, name, in.i32());
+    int id = in.i32();
     long offset = in.i64();
-    if ((rank == 0 ? 1 : shape[shape.length - 1]) % dtype.blockElements() != 0) {
-      throw file.problem(
-          name,
-          "has rows that are not whole blocks of %s elements: %s%s"
-              .formatted(dtype.blockElements(), dtype, Arrays.toString(shape)));
-    }
-    long bytes = StoredTensor.sizeOf(file, name, dtype, shape);
-    if (offset < 0 || bytes > Long.MAX_VALUE / 2 - offset) {
+    DType dtype = GgmlTypes.of(id);
+    StoredTensor tensor =
+        dtype == null
+            ? StoredTensor.unreadable(
+                file,
+                name,
+                "GGML_TYPE_" + Integer.toUnsignedString(id),
+                shape,
+                offset,
+                layout.unreadable(GgmlTypes.obstacle(id)))
+            : new StoredTensor(
+                file, name, dtype, shapes.shared(shape), offset, sizeOf(name, dtype, shape), layout);
+    if (offset < 0 || tensor.bytes() > Long.MAX_VALUE / 2 - offset) {
       throw file.problem(
           name, "has an end that overflows, from the offset " + Long.toUnsignedString(offset));
     }
@@ -122,7 +128,44 @@ final class GgufHeader {
           name,
           "has the offset " + offset + ", which is no multiple of the alignment " + alignment);
     }
-    return new StoredTensor(file, name, dtype, shapes.shared(shape), offset, bytes, layout);
+    return tensor;
+  }
+
+  private long sizeOf(String name, DType dtype, long[] shape) throws ModelFileException {
+    if ((shape.length == 0 ? 1 : shape[shape.length - 1]) % dtype.blockElements() != 0) {
+      throw file.problem(
+          name,
+          "has rows that are not whole blocks of %s elements: %s%s"
+              .formatted(dtype.blockElements(), dtype, Arrays.toString(shape)));
+    }
+    return StoredTensor.sizeOf(file, name, dtype, shape);
+  }
+
+  /** Forks give one number to blocks of different sizes, which only the next offset shows. */
+  private void checkQuantisedSizes(List<StoredTensor> tensors, long alignment, List<String> warnings)
+      throws ModelFileException {
+    boolean hasWarned = false;
+    for (int i = 1; i < tensors.size(); i++) {
+      StoredTensor tensor = tensors.get(i - 1);
+      long room = tensors.get(i).offset() - tensor.offset();
+      long spare = room - tensor.bytes();
+      if (tensor.dtype().blockElements() == 1 || room == 0 || (spare >= 0 && spare < alignment)) {
+        continue;
+      }
+      ModelFileException problem =
+          file.problem(
+              tensor.name(),
+              "has the type %s, but its size in the file disagrees with that type: %s needs %s bytes, and the file gives it %s; a fork of llama.cpp may use that type's number for other blocks"
+                  .formatted(
+                      tensor.dtype(), Arrays.toString(tensor.dimensions()), tensor.bytes(), room));
+      if (spare < 0) {
+        throw problem;
+      }
+      if (!hasWarned) {
+        warnings.add(String.valueOf(problem.getMessage()));
+        hasWarned = true;
+      }
+    }
   }
 
   private void place(List<StoredTensor> tensors, long dataStart) throws ModelFileException {

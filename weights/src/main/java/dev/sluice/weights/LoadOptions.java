@@ -16,8 +16,8 @@ import java.util.function.ToIntFunction;
  * or {@link #mapped}. Immutable, and owns nothing.
  *
  * <p>Each rule is asked once about a tensor, in file order and on the loading thread: first the
- * filter, then the slice, and then the mapping and the placement, which see the slice's shape and
- * size.
+ * filter, then the slice, then the conversion, and then the mapping and the placement, which see the
+ * shape, type and size that are loaded.
  */
 // An interface, so that only(filter).mapped() does not compile: it would drop the filter.
 public sealed interface LoadOptions permits LoadPlan {
@@ -44,7 +44,7 @@ public sealed interface LoadOptions permits LoadPlan {
    * Maps the tensors that a rule accepts, in place of any earlier rule; the others are placed. A
    * mapped tensor is a view of its file, aligned only as the file aligns it, and read-only without
    * {@link MapOption#PRIVATE}. Each load has private writes of its own. What is not one range of a
-   * file, a deflated array or a slice of several rows, is copied into the disk pool.
+   * file, a deflated array, a slice of several rows or a converted tensor, is copied into the disk pool.
    *
    * @throws IllegalArgumentException for {@link MapOption#WRITABLE}
    */
@@ -70,9 +70,25 @@ public sealed interface LoadOptions permits LoadPlan {
   LoadOptions slice(int rank, int ranks, ToIntFunction<? super TensorInfo> dimension);
 
   /**
+   * Converts the tensors of F64, F32, F16, BF16, F8_E4M3 and F8_E5M2, in any format and byte order,
+   * to one type in little-endian order. Values round to nearest even, and a NaN stays a NaN. Other
+   * tensors are left alone, with a {@linkplain Weights#warnings warning} for quantised ones.
+   *
+   * @param type {@link DType#F32}, {@link DType#F16} or {@link DType#BF16}
+   * @throws IllegalArgumentException for any other type
+   */
+  LoadOptions as(DType type);
+
+  /**
+   * Converts as {@link #as(DType)} does, but only the tensors that a rule accepts. The rule sees
+   * the type that earlier calls have chosen. The last choice counts, and converts from the file.
+   */
+  LoadOptions as(DType type, Predicate<? super TensorInfo> rule);
+
+  /**
    * Lets the tensors {@linkplain Buffer#allowSpilling spill}, so that a model may be larger than
    * its device. One that was not written since is dropped and read from its file again, so the
-   * files must not change in place while the tensors live.
+   * files must not change in place while the tensors live. A converted one is written out instead.
    */
   LoadOptions spillable();
 

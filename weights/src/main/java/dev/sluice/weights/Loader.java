@@ -13,6 +13,7 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Consumer;
 
 /** Gives stored tensors their buffers, and has them read in file order. */
 final class Loader {
@@ -42,11 +43,11 @@ final class Loader {
   }
 
   /** Returns a modifiable list of tensors that the caller owns, or throws and leaves nothing. */
-  static List<Tensor> load(List<StoredTensor> all, LoadPlan plan) throws IOException {
-    Loader loader = new Loader(plan.select(all), plan);
+  static List<Tensor> load(List<StoredTensor> all, LoadPlan plan, Consumer<String> warn) throws IOException {
+    Loader loader = new Loader(plan.select(all, warn), plan);
     try {
       loader.window.arrived(0);
-      loader.loadAll();
+      loader.loadAll(warn);
       loader.window.drain();
       return loader.tensors;
     } catch (Throwable failure) {
@@ -54,6 +55,7 @@ final class Loader {
       loader.tensors.forEach(tensor -> tensor.buffer().close());
       throw failure;
     } finally {
+      loader.reads.close();
       loader.mappings.values().forEach(Buffer::close);
     }
   }
@@ -61,9 +63,9 @@ final class Loader {
   /** Reads one tensor into a buffer of its size, and leaves no transfer in flight. */
   static void loadInto(StoredTensor tensor, Buffer target) throws IOException {
     Window window = new Window((_, _) -> {}, tensor.bytes());
-    try {
+    try (Reads reads = new Reads(window)) {
       window.arrived(0);
-      new Reads(window).alone(tensor, target, Reads.STEP_BYTES);
+      reads.alone(tensor, target, Reads.STEP_BYTES);
       window.drain();
     } catch (Throwable failure) {
       window.abandon();
@@ -71,17 +73,26 @@ final class Loader {
     }
   }
 
-  private void loadAll() throws IOException {
+  private void loadAll(Consumer<String> warn) throws IOException {
+    int unmapped = 0;
     List<StoredTensor> unread = new ArrayList<>();
     List<Buffer> targets = new ArrayList<>();
     for (StoredTensor tensor : stored) {
       boolean isMapped = plan.mapping().rule().test(tensor);
+      boolean isParked = tensor.file().isParked();
       if (isMapped && tensor.layout().isOneRange()) {
-        map(tensor);
-        continue;
+        if (!isParked) {
+          map(tensor);
+          continue;
+        }
+        unmapped++;
       }
       Buffer buffer = allocate(tensor, isMapped ? Pool.DISK.device(0) : place(tensor));
-      if (plan.isSpillable()) {
+      if (plan.isSpillable() && isParked) {
+        // In this order, or the tensor would hold its file open to be read from it again.
+        reads.alone(tensor, buffer, Reads.STEP_BYTES);
+        buffer.allowSpilling();
+      } else if (plan.isSpillable()) {
         // At once, or empty tensors would be spilled; and in one transfer from the file, which is
         // what lets the tensor be dropped later.
         reads.alone(tensor, buffer.allowSpilling(), tensor.bytes());
@@ -92,6 +103,11 @@ final class Loader {
       }
     }
     read(unread, targets);
+    if (unmapped > 0) {
+      warn.accept(
+          "the model has too many files to hold open, so %s tensors were copied into the disk pool and not mapped; raise 'ulimit -n' to map more"
+              .formatted(unmapped));
+    }
   }
 
   private void read(List<StoredTensor> sources, List<Buffer> targets) throws IOException {
@@ -180,6 +196,6 @@ final class Loader {
   }
 
   private static boolean isSmall(StoredTensor tensor) {
-    return tensor.bytes() < SMALL_BYTES && tensor.layout().isOneRange();
+    return tensor.bytes() < SMALL_BYTES && tensor.layout().isOneRange() && !tensor.file().isParked();
   }
 }

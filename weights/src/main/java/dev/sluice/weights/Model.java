@@ -6,6 +6,7 @@ import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
@@ -26,6 +27,10 @@ import org.jspecify.annotations.Nullable;
  *   <li>a folder without an index: all its {@code *.safetensors} files, or else its one GGUF model,
  *       or else all its {@code *.npy} and {@code *.npz} files.
  * </ul>
+ *
+ * <p>Where the files suggest that this is not the model that was meant, there are {@link
+ * #warnings}. A member that {@linkplain TensorInfo#whyUnreadable cannot be read} is listed, and
+ * stops only a load that includes it.
  *
  * <p>Only a deflated .npz member has its checksum verified, as it is loaded. All other bytes go
  * from the file to their device unseen.
@@ -51,7 +56,7 @@ public final class Model implements AutoCloseable {
   /**
    * Opens a model, which the caller must close. If this throws, nothing stays mapped.
    *
-   * @throws ModelFileException if it is missing, damaged, past a limit or in another format
+   * @throws ModelFileException if it is missing, damaged, ambiguous, past a limit or in another format
    */
   public static Model open(Path path) throws IOException {
     Catalog catalog = new Catalog();
@@ -74,6 +79,14 @@ public final class Model implements AutoCloseable {
   /** Returns the files that make up the model, its index included. */
   public List<Path> files() {
     return catalog.paths();
+  }
+
+  /**
+   * Returns the signs that this is not all of the model that was meant, or more: a gap in numbered
+   * files, say, or files that are left out. They quote names as the files spell them.
+   */
+  public List<String> warnings() {
+    return catalog.warnings();
   }
 
   /** Returns the tensors, sorted by the code points of their names. */
@@ -108,18 +121,25 @@ public final class Model implements AutoCloseable {
     }
   }
 
+  /** Reads the {@linkplain #metadata metadata}, for getters that check each value's type. */
+  public Metadata typedMetadata() throws IOException {
+    return new Metadata(path, metadata());
+  }
+
   /**
    * Loads tensors, and returns when all have arrived. The caller must close the result, which may
    * outlive this model. If this throws, nothing stays allocated.
    *
-   * @throws ModelFileException if a file has shrunk, or a deflated array is damaged
+   * @throws ModelFileException if a file has shrunk, or a tensor is unreadable or damaged
    * @throws OutOfPoolMemoryException if they do not fit; unless they may spill, before any is read
    * @throws InterruptedIOException if the thread is interrupted, which cancels the load and leaves
    *     the interrupt status set
    * @throws IllegalArgumentException if a tensor cannot be sliced as asked
    */
   public Weights load(LoadOptions options) throws IOException {
-    return new Weights(Loader.load(inFileOrder, (LoadPlan) options));
+    List<String> warnings = new ArrayList<>(warnings());
+    List<Tensor> tensors = Loader.load(inFileOrder, (LoadPlan) options, warnings::add);
+    return new Weights(tensors, warnings);
   }
 
   /**
@@ -129,11 +149,12 @@ public final class Model implements AutoCloseable {
    *
    * @throws NoSuchElementException if there is no such tensor
    * @throws IllegalArgumentException if the buffer has another size or is read-only
-   * @throws ModelFileException if the file has shrunk, or a deflated array is damaged
+   * @throws ModelFileException if the file has shrunk, or the tensor is unreadable or damaged
    * @throws InterruptedIOException as {@link #load} does
    */
   public void loadInto(String name, Buffer target) throws IOException {
     StoredTensor tensor = Names.get(name, byName());
+    tensor.checkReadable("");
     if (target.size() != tensor.bytes()) {
       throw new IllegalArgumentException(
           "%s: tensor '%s' has %s bytes, but the buffer has %s; a larger buffer can be sliced"

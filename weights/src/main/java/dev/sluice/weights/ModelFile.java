@@ -11,15 +11,25 @@ import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.util.Objects;
 import java.util.Set;
-import org.jspecify.annotations.Nullable;
 
 /**
- * One open file of a model. Header and tensors come from one file, even if its name is reused.
- *
- * @param key tells the file from a later one of its name, where the system can
+ * One file of a model. Header and tensors come from one file, even if its name is reused: it stays
+ * open, or it is parked, and then checked each time that it is opened again. Thread-safe.
  */
-record ModelFile(Path path, Buffer content, @Nullable Object key) {
-  /** Opens a file, whose content the caller must close. */
+final class ModelFile implements AutoCloseable {
+  private final Path path;
+  private final Buffer content;
+  private final BasicFileAttributes attributes;
+  private volatile boolean isParked;
+  private volatile boolean isClosed;
+
+  private ModelFile(Path path, Buffer content, BasicFileAttributes attributes) {
+    this.path = path;
+    this.content = content;
+    this.attributes = attributes;
+  }
+
+  /** Opens a file, which the caller must close. */
   static ModelFile open(Path path) throws IOException {
     if (Files.notExists(path)) {
       throw new ModelFileException(
@@ -31,13 +41,39 @@ record ModelFile(Path path, Buffer content, @Nullable Object key) {
     if (Files.exists(path) && !Files.isRegularFile(path)) {
       throw new ModelFileException(path, "not a regular file");
     }
-    Object key = keyOf(path);
-    return new ModelFile(path, Buffer.map(path).tag(path.toString()), key);
+    BasicFileAttributes attributes = Files.readAttributes(path, BasicFileAttributes.class);
+    return new ModelFile(path, Buffer.map(path).tag(path.toString()), attributes);
+  }
+
+  Path path() {
+    return path;
+  }
+
+  /** Returns the bytes of a file that is not parked. */
+  Buffer content() {
+    return content;
+  }
+
+  /** Gives up the descriptor, for a model of more files than the process may hold open. */
+  void park() {
+    isParked = true;
+    content.close();
+  }
+
+  boolean isParked() {
+    return isParked;
+  }
+
+  /** Returns this very file open, whether or not it is parked. The caller must close the result. */
+  ModelFile reopen() throws IOException {
+    return new ModelFile(path, isParked ? mapAgain(Set.of()) : content.retain(), attributes);
   }
 
   /** Returns a second mapping of this very file, which the caller must close. */
   Buffer mapAgain(Set<MapOption> options) throws IOException {
-    content.retain().close(); // Throws if the model is closed.
+    if (isClosed) {
+      throw new IllegalStateException(path + ": the model is closed");
+    }
     Buffer again;
     try {
       again = Buffer.map(path, options.toArray(MapOption[]::new));
@@ -45,7 +81,11 @@ record ModelFile(Path path, Buffer content, @Nullable Object key) {
       throw new ModelFileException(path, "has been deleted since the model was opened", e);
     }
     try {
-      if (again.size() != size() || !Objects.equals(keyOf(path), key)) {
+      BasicFileAttributes now = Files.readAttributes(path, BasicFileAttributes.class);
+      // A new file may get the key of one that nobody holds open.
+      if (again.size() != size()
+          || !Objects.equals(now.fileKey(), attributes.fileKey())
+          || (isParked && !now.lastModifiedTime().equals(attributes.lastModifiedTime()))) {
         throw problem("has been replaced or resized since the model was opened; open it again");
       }
       return again.tag(path.toString());
@@ -53,10 +93,6 @@ record ModelFile(Path path, Buffer content, @Nullable Object key) {
       again.close();
       throw failure;
     }
-  }
-
-  private static @Nullable Object keyOf(Path path) throws IOException {
-    return Files.readAttributes(path, BasicFileAttributes.class).fileKey();
   }
 
   long size() {
@@ -91,6 +127,13 @@ record ModelFile(Path path, Buffer content, @Nullable Object key) {
         position += count;
         return count;
       }
+
+      @Override
+      public long skip(long bytes) {
+        long count = Math.clamp(bytes, 0, end - position);
+        position += count;
+        return count;
+      }
     };
   }
 
@@ -106,5 +149,11 @@ record ModelFile(Path path, Buffer content, @Nullable Object key) {
 
   ModelFileException problem(String tensor, String problem) {
     return problem("tensor '" + tensor + "' " + problem);
+  }
+
+  @Override
+  public void close() {
+    isClosed = true;
+    content.close();
   }
 }

@@ -1,41 +1,44 @@
 package dev.sluice.weights;
 
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.HashSet;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.Optional;
 import java.util.Set;
+import java.util.function.Consumer;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
-/** Picks a model's files out of a folder, by their names. */
+/** Picks a model's files out of a folder by their names, and warns of what may not be meant. */
 final class ModelFolder {
-  private static final Pattern NUMBERED =
+  private static final Pattern GGUF_PART =
       Pattern.compile("(.*-)([0-9]{5,6})(-of-([0-9]{5,6})\\..*)");
 
+  /** How diffusers names the same weights in another precision. */
+  private static final Pattern VARIANT = Pattern.compile("\\.(?:fp16|bf16|fp32|non_ema)(?=[.-])");
+
   private final Path path;
-  private final List<String> names;
+  private final List<Path> entries;
 
   ModelFolder(Path path) throws IOException {
     this.path = path;
-    try (Stream<Path> entries = Files.list(path)) {
+    try (Stream<Path> all = Files.list(path)) {
       // Hidden files include the "._model.safetensors" that macOS leaves beside each real one.
-      names =
-          entries
-              .map(entry -> entry.getFileName().toString())
-              .filter(name -> !name.startsWith("."))
-              .sorted()
-              .toList();
+      entries = all.filter(entry -> !FileNames.of(entry).startsWith(".")).sorted().toList();
+    } catch (UncheckedIOException e) {
+      throw new ModelFileException(path, "cannot be listed: " + e.getMessage(), e);
     }
   }
 
   /** Returns the name of a part of a split model, counted from 1, given any other part. */
   static Path part(ModelFile other, long number, long count) throws ModelFileException {
-    Matcher parts = NUMBERED.matcher(String.valueOf(other.path().getFileName()));
+    Matcher parts = GGUF_PART.matcher(FileNames.of(other.path()));
     if (!parts.matches() || Long.parseLong(parts.group(4)) != count) {
       throw other.problem(
           String.format(
@@ -44,77 +47,106 @@ final class ModelFolder {
               count,
               count));
     }
-    return other.path().resolveSibling(renumbered(parts, number));
+    String format = "%s%0" + parts.group(2).length() + "d%s";
+    String name = String.format(Locale.ROOT, format, parts.group(1), number, parts.group(3));
+    return other.path().resolveSibling(FileNames.parse(other.path(), name));
   }
 
-  /** Returns the one file that leads to the whole model: an index, or a part of a GGUF. */
-  Optional<Path> entry() throws ModelFileException {
-    Optional<Path> index = index();
-    if (index.isPresent() || !safetensors().isEmpty()) {
-      return index;
-    }
-    List<String> files = endingIn(".gguf");
-    if (files.stream().map(name -> NUMBERED.matcher(name).replaceFirst("$1$3")).distinct().count()
-        > 1) {
-      throw new ModelFileException(path, "several GGUF models; give the path of one of " + files);
-    }
-    return files.stream().findFirst().map(path::resolve);
+  /** Returns all that is not hidden, folders too. */
+  List<Path> entries() {
+    return entries;
   }
 
-  List<String> safetensors() {
+  /** Returns whether any name is that of a file that Sluice reads. */
+  boolean hasModelFiles() {
+    return !endingIn(".safetensors", ".safetensors.index.json", ".gguf", ".npy", ".npz").isEmpty();
+  }
+
+  List<Path> safetensors() {
     return endingIn(".safetensors");
   }
 
   Optional<Path> index() throws ModelFileException {
-    List<String> indexes = endingIn(".safetensors.index.json");
+    List<Path> indexes = endingIn(".safetensors.index.json");
     if (indexes.size() > 1) {
       throw new ModelFileException(
-          path, "several shard indexes; give the path of one of " + indexes);
+          path, "several shard indexes; give the path of one of " + Names.ofFiles(indexes));
     }
-    return indexes.stream().findFirst().map(path::resolve);
+    return indexes.stream().findFirst();
   }
 
-  /** Returns the safetensors files or else the NumPy files, for a folder that has no entry. */
-  List<Path> shards() throws ModelFileException {
-    List<String> shards = safetensors();
-    if (shards.isEmpty()) {
-      shards = Stream.concat(endingIn(".npy").stream(), endingIn(".npz").stream()).toList();
-    }
-    if (shards.isEmpty()) {
+  /** Returns a part of the GGUF model, for a folder that has no safetensors. */
+  Optional<Path> gguf() throws ModelFileException {
+    List<Path> files = endingIn(".gguf");
+    if (files.stream()
+            .map(file -> GGUF_PART.matcher(FileNames.of(file)).replaceFirst("$1$3"))
+            .distinct()
+            .count()
+        > 1) {
       throw new ModelFileException(
-          path, "the folder holds no .safetensors file, no shard index, and no GGUF or NumPy file");
+          path, "several GGUF models; give the path of one of " + Names.ofFiles(files));
     }
-    Set<String> present = new HashSet<>(shards);
-    for (String shard : shards) {
-      checkNeighbours(shard, present);
-    }
-    return shards.stream().map(path::resolve).toList();
+    return files.stream().findFirst();
   }
 
-  /** Without an index, only names like model-00002-of-00004 show that a shard is missing. */
-  private void checkNeighbours(String shard, Set<String> present) throws ModelFileException {
-    Matcher parts = NUMBERED.matcher(shard);
-    if (!parts.matches()) {
-      return;
-    }
-    int number = Integer.parseInt(parts.group(2));
-    // Most sets count from 1. Some count from 0, up to the stated number or to one below it.
-    boolean fromZero = present.contains(renumbered(parts, 0));
-    int last = Integer.parseInt(parts.group(4)) - (fromZero ? 1 : 0);
-    for (int neighbour : new int[] {number - 1, number + 1}) {
-      String name = renumbered(parts, neighbour);
-      if (neighbour >= 1 && neighbour <= last && !present.contains(name)) {
-        throw new ModelFileException(path, "missing part " + name);
+  /** Returns the safetensors files or else the NumPy files, for a folder that has no index. */
+  List<Path> shards(Consumer<String> warn) throws ModelFileException {
+    boolean isNumpy = safetensors().isEmpty();
+    List<Path> shards = isNumpy ? endingIn(".npy", ".npz") : withoutVariants(warn);
+    List<ShardSet> sets = ShardSet.of(shards);
+    List<String> gaps = new ArrayList<>();
+    for (ShardSet set : sets) {
+      Optional<String> missing = set.missingPart();
+      if (missing.isPresent()) {
+        throw new ModelFileException(path, "missing part " + missing.get());
       }
+      gaps.addAll(set.gaps());
+    }
+    if (!gaps.isEmpty()) {
+      warn.accept(
+          "%s: the numbered files have a gap, so part of the model may be missing: there is no %s"
+              .formatted(path, Names.few(gaps)));
+    }
+    if (!isNumpy && sets.size() > 1 && sets.stream().anyMatch(ShardSet::claimsWholeModel)) {
+      warn.accept(
+          "%s: holds %s sets of files, which may be copies of one model, and all are loaded: %s; to choose one, give the path of a single file, or move the other sets out of the folder"
+              .formatted(path, sets.size() == 2 ? "two" : sets.size(), Names.few(sets)));
+    }
+    return shards;
+  }
+
+  private List<Path> withoutVariants(Consumer<String> warn) {
+    Set<String> names = safetensors().stream().map(FileNames::of).collect(Collectors.toSet());
+    List<Path> kept = new ArrayList<>();
+    List<Path> variants = new ArrayList<>();
+    for (Path file : safetensors()) {
+      Matcher variant = VARIANT.matcher(FileNames.of(file));
+      (variant.find() && names.contains(variant.replaceFirst("")) ? variants : kept).add(file);
+    }
+    warnOfUnloaded(variants, "variants of the loaded files", warn);
+    return kept;
+  }
+
+  /** Warns of the files that lost to another format. */
+  void warnOfOtherFormats(Format loaded, Consumer<String> warn) {
+    if (loaded == Format.SAFETENSORS) {
+      warnOfUnloaded(endingIn(".gguf", ".npy", ".npz"), "files that are not safetensors", warn);
+    } else if (loaded == Format.GGUF) {
+      warnOfUnloaded(endingIn(".npy", ".npz"), "files that are not GGUF", warn);
     }
   }
 
-  private static String renumbered(Matcher parts, long number) {
-    String format = "%s%0" + parts.group(2).length() + "d%s";
-    return String.format(Locale.ROOT, format, parts.group(1), number, parts.group(3));
+  private void warnOfUnloaded(List<Path> files, String what, Consumer<String> warn) {
+    if (!files.isEmpty()) {
+      warn.accept(
+          "%s: %s are left out: %s; to load one, give its path"
+              .formatted(path, what, Names.ofFiles(files)));
+    }
   }
 
-  private List<String> endingIn(String suffix) {
-    return names.stream().filter(name -> name.toLowerCase(Locale.ROOT).endsWith(suffix)).toList();
+  private List<Path> endingIn(String... suffixes) {
+    return Stream.of(suffixes)
+        .flatMap(suffix -> entries.stream().filter(entry -> FileNames.endsIn(entry, suffix)))
+        .toList();
   }
 }

@@ -1,14 +1,28 @@
 package dev.sluice.weights;
 
+import java.nio.file.Path;
 import java.util.Comparator;
 import java.util.List;
 import java.util.NoSuchElementException;
+import java.util.stream.Collectors;
 
-/** The order of tensor names. */
+/** The order of tensor names, and lists of names in messages. */
 final class Names {
   static final Comparator<TensorInfo> ORDER = (a, b) -> compare(a.name(), b.name());
 
+  private static final int SHOWN = 12;
+
   private Names() {}
+
+  /** Lists the first few items, and counts the others. */
+  static String few(List<?> items) {
+    String rest = items.size() > SHOWN ? " and " + (items.size() - SHOWN) + " more" : "";
+    return items.stream().limit(SHOWN).map(String::valueOf).collect(Collectors.joining(", ", "", rest));
+  }
+
+  static String ofFiles(List<Path> files) {
+    return few(files.stream().map(FileNames::of).toList());
+  }
 
   /** Returns the index of a name among tensors that are in this order, or -1. */
   static int indexOf(String name, List<? extends TensorInfo> sorted) {

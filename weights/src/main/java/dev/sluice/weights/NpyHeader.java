@@ -27,6 +27,7 @@ final class NpyHeader {
   private final String name;
   private long headerBytes;
   private ByteOrder order = ByteOrder.LITTLE_ENDIAN;
+  private @Nullable String obstacle;
 
   private NpyHeader(ModelFile file, String name) {
     this.file = file;
@@ -35,7 +36,7 @@ final class NpyHeader {
 
   /** Reads a .npy file, whose name the tensor takes. As in NumPy, bytes after it are ignored. */
   static StoredTensor read(ModelFile file) throws IOException {
-    String name = String.valueOf(file.path().getFileName()).replaceFirst("(?i)\\.npy\\z", "");
+    String name = FileNames.of(file.path()).replaceFirst("(?i)\\.npy\\z", "");
     return new NpyHeader(file, name).read(file.stream(0, file.size()), 0, file.size(), null);
   }
 
@@ -64,6 +65,11 @@ final class NpyHeader {
     } catch (ArithmeticException _) {
       throw file.problem(name, "has elements of more than 2^31 - 1 bytes");
     }
+    Layout layout = Layout.of(order, isFortran, deflated);
+    if (obstacle != null) {
+      return StoredTensor.unreadable(
+          file, name, dtype.name(), shape, start, layout.unreadable(obstacle));
+    }
     long bytes = StoredTensor.sizeOf(file, name, dtype, shape);
     if (bytes > size - headerBytes) {
       throw file.problem(
@@ -71,7 +77,6 @@ final class NpyHeader {
           "is truncated: expected %s bytes, found %s"
               .formatted(Long.toUnsignedString(headerBytes + bytes), size));
     }
-    Layout layout = new Layout(order, isFortran, deflated, 0, 0);
     return new StoredTensor(file, name, dtype, shape, start + headerBytes, bytes, layout);
   }
 
@@ -147,14 +152,15 @@ final class NpyHeader {
     return Math.toIntExact(bytes);
   }
 
-  private int scalarBytes(String descr) throws ModelFileException {
+  private int scalarBytes(String descr) {
     if (OBJECT.matcher(descr).matches()) {
-      throw file.problem(
-          name, "is an object array (pickle); pickles can run code and are never read");
+      obstacle = "is an object array (pickle); pickles can run code and are never read";
+      return 0;
     }
     Matcher parts = SCALAR.matcher(descr);
     if (!parts.matches()) {
-      throw file.problem(name, "has the unknown dtype '" + descr + "'");
+      obstacle = "has the unknown dtype '" + descr + "'";
+      return 0;
     }
     int bytes =
         Math.multiplyExact(Integer.parseInt(parts.group(3)), parts.group(2).equals("U") ? 4 : 1);

@@ -35,6 +35,8 @@ final class NpzDirectory {
 
   private final ModelFile file;
   private final List<ZipMember> members = new ArrayList<>();
+  private final List<StoredTensor> unreadable = new ArrayList<>();
+  private boolean isKeras;
 
   private NpzDirectory(ModelFile file) {
     this.file = file;
@@ -58,6 +60,7 @@ final class NpzDirectory {
       Limits.check(file, "characters of types", typeCharacters, Limits.TYPE_CHARS);
       previous = member;
     }
+    tensors.addAll(directory.unreadable);
     return tensors;
   }
 
@@ -80,8 +83,9 @@ final class NpzDirectory {
     for (long i = 0; i < count; i++) {
       readEntry(entries);
     }
-    if (count > 0 && members.isEmpty()) {
-      throw file.problem("a zip archive with no .npy member; unpack it first");
+    if (count > 0 && members.isEmpty() && unreadable.isEmpty()) {
+      throw file.problem(
+          isKeras ? ForeignFormats.KERAS_ZIP : "a zip archive with no .npy member; unpack it first");
     }
   }
 
@@ -130,24 +134,27 @@ final class NpzDirectory {
     in.skip(extraEnd - in.position() + commentBytes);
 
     if (path.endsWith("data.pkl")) {
-      throw file.problem(Format.PICKLE_ZIP);
+      throw file.problem(ForeignFormats.PICKLE_ZIP);
     }
+    isKeras |= path.endsWith(".weights.h5");
     // An archive made on macOS has a resource fork for each member.
     if (path.toLowerCase(Locale.ROOT).endsWith(".npy") && !path.startsWith("__MACOSX/")) {
       String name = path.substring(0, path.length() - ".npy".length());
-      checkMethod(name, flags, method);
-      add(new ZipMember(name, method == DEFLATED, findData(local), storedBytes, bytes, crc));
+      if ((flags & ENCRYPTED) != 0) {
+        addUnreadable(name, "is encrypted");
+      } else if (method != STORED && method != DEFLATED) {
+        addUnreadable(
+            name, "has the zip method " + method + "; only stored and deflated members are read");
+      } else {
+        add(new ZipMember(name, method == DEFLATED, findData(local), storedBytes, bytes, crc));
+      }
     }
   }
 
-  private void checkMethod(String name, int flags, int method) throws ModelFileException {
-    if ((flags & ENCRYPTED) != 0) {
-      throw file.problem(name, "is encrypted");
-    }
-    if (method != STORED && method != DEFLATED) {
-      throw file.problem(
-          name, "has the zip method " + method + "; only stored and deflated members are read");
-    }
+  /** Not even its header can be read. */
+  private void addUnreadable(String name, String why) {
+    Layout layout = Layout.PLAIN.unreadable(why);
+    unreadable.add(StoredTensor.unreadable(file, name, "unknown", new long[0], 0, layout));
   }
 
   /** The local entry's own sizes may be absent, and its extra field may differ. */

@@ -1,15 +1,14 @@
 package dev.sluice.weights;
 
+import static java.util.Objects.requireNonNullElse;
+
 import dev.sluice.Buffer;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.Region;
 import dev.sluice.internal.Sizes;
 import java.io.IOException;
-import java.io.InputStream;
-import java.io.OutputStream;
 import java.io.UncheckedIOException;
-import java.lang.foreign.MemorySegment;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -20,36 +19,50 @@ import org.jspecify.annotations.Nullable;
  * piece into a host buffer, and copied out from there. That buffer is closed at once and lasts only
  * as long as the transfers that read it, so the window also bounds the host memory in use.
  */
-final class Reads {
+final class Reads implements AutoCloseable {
   static final long PIECE_BYTES = 4 * Sizes.MIB;
 
   /** A huge tensor goes in steps, so that progress moves and a failure ends the load soon. */
   static final long STEP_BYTES = 64 * Sizes.MIB;
 
-  /** Skipping less than a page between rows saves no reading, and costs a call for each row. */
-  private static final long GAP_BYTES = 4 * Sizes.KIB;
-
-  private static final int INFLATED_BYTES = 256 << 10;
-
   private final Window window;
+  private final Conversions conversions;
 
   Reads(Window window) {
     this.window = window;
+    conversions = new Conversions(window);
   }
 
-  /** Reads one tensor. If it is one range, no transfer is larger than the step. */
+  /**
+   * Reads one tensor. If it is one range, no transfer is larger than the step. If its file is
+   * parked, it has arrived on return.
+   */
   void alone(StoredTensor tensor, Buffer target, long stepBytes) throws IOException {
+    StoredTensor source = requireNonNullElse(tensor.layout().original(), tensor);
     try {
-      ZipMember deflated = tensor.layout().deflated();
-      if (deflated != null) {
-        inflate(tensor, deflated, target);
-      } else if (tensor.layout().isOneRange()) {
-        range(tensor, target, stepBytes);
+      if (tensor.file().isParked()) {
+        try (ModelFile file = tensor.file().reopen()) {
+          start(tensor, source.in(file), target, stepBytes);
+          window.drain();
+        }
       } else {
-        rows(tensor, target);
+        start(tensor, source, target, stepBytes);
       }
     } catch (UncheckedIOException e) {
-      throw tensor.unreadable(e);
+      throw tensor.failure(e);
+    }
+  }
+
+  private void start(StoredTensor tensor, StoredTensor source, Buffer target, long stepBytes)
+      throws IOException {
+    if (tensor.layout().original() != null) {
+      conversions.start(source, tensor.dtype(), target);
+    } else if (source.layout().deflated() != null) {
+      inflate(source, target);
+    } else if (source.layout().isOneRange()) {
+      range(source, target, stepBytes);
+    } else {
+      rows(source, target);
     }
   }
 
@@ -90,7 +103,7 @@ final class Reads {
     long rowBytes = tensor.layout().rowBytes();
     long stride = tensor.layout().stride();
     long rows = tensor.bytes() / rowBytes;
-    boolean isDense = stride - rowBytes < GAP_BYTES;
+    boolean isDense = tensor.layout().isDense();
     long step = Math.max(1, isDense ? PIECE_BYTES / stride : PIECE_BYTES / rowBytes);
     for (long row = 0; row < rows; row += step) {
       long count = Math.min(step, rows - row);
@@ -145,26 +158,19 @@ final class Reads {
     }
   }
 
-  private void inflate(StoredTensor tensor, ZipMember member, Buffer target) throws IOException {
-    long rowBytes = tensor.layout().rowBytes() == 0 ? tensor.bytes() : tensor.layout().rowBytes();
-    byte[] piece = new byte[(int) Math.min(INFLATED_BYTES, tensor.bytes())];
-    try (InputStream in = member.open(tensor.file())) {
-      in.skipNBytes(tensor.offset());
-      int filled = 0;
-      for (long done = 0; done < tensor.bytes(); ) {
-        if (done > 0 && done % rowBytes == 0) {
-          in.skipNBytes(tensor.layout().stride() - rowBytes);
-        }
-        int count = (int) Math.min(piece.length - filled, rowBytes - done % rowBytes);
-        filled += in.readNBytes(piece, filled, count);
-        done += count;
-        if (filled == piece.length || done == tensor.bytes()) {
-          target.write(done - filled, MemorySegment.ofArray(piece).asSlice(0, filled));
-          window.arrived(filled);
-          filled = 0;
-        }
-      }
-      in.transferTo(OutputStream.nullOutputStream()); // The checksum covers the rest too.
-    }
+  private void inflate(StoredTensor tensor, Buffer target) throws IOException {
+    TensorBytes.read(
+        tensor,
+        0,
+        tensor.bytes(),
+        (piece, offset) -> {
+          target.write(offset, piece);
+          window.arrived(piece.byteSize());
+        });
+  }
+
+  @Override
+  public void close() {
+    conversions.close();
   }
 }

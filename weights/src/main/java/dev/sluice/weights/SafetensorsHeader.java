@@ -22,7 +22,8 @@ import java.util.stream.Stream;
 
 /**
  * Reads a safetensors header: a 64-bit length, then that much JSON, which places each tensor in the
- * data that follows. Within {@link Limits}, it accepts what the reference implementation does.
+ * data that follows. Within {@link Limits}, it accepts what the reference implementation does,
+ * and lists a tensor of an unknown type.
  */
 final class SafetensorsHeader {
   static final Map<String, DType> DTYPES =
@@ -99,8 +100,8 @@ final class SafetensorsHeader {
     long length = ByteBuffer.wrap(file.head(Long.BYTES)).order(ByteOrder.LITTLE_ENDIAN).getLong();
     if (length <= 0 || length > Limits.HEADER_BYTES) {
       throw file.problem(
-          "not a safetensors file: its header would have %s bytes, and the limit is 1 to %s"
-              .formatted(Long.toUnsignedString(length), Limits.HEADER_BYTES));
+          "not a safetensors file: its header would have %s bytes, and the limit is 1 to %s%s"
+              .formatted(Long.toUnsignedString(length), Limits.HEADER_BYTES, ForeignFormats.ONLY));
     }
     long dataStart = Long.BYTES + length;
     if (dataStart > file.size()) {
@@ -135,7 +136,15 @@ final class SafetensorsHeader {
     List<StoredTensor> inOrder = new ArrayList<>(tensors.values());
     inOrder.sort(StoredTensor.FILE_ORDER);
     checkLayout(inOrder);
+    inOrder.replaceAll(tensor -> DTYPES.containsKey(tensor.dtype().name()) ? tensor : unknown(tensor));
     return inOrder;
+  }
+
+  private StoredTensor unknown(StoredTensor tensor) {
+    String type = tensor.dtype().name();
+    Layout why = Layout.PLAIN.unreadable("has the unknown dtype '" + type + "'");
+    return StoredTensor.unreadable(
+        file, tensor.name(), type, tensor.dimensions(), tensor.offset(), why);
   }
 
   private Map<String, String> findMetadata() throws IOException {
@@ -195,7 +204,10 @@ final class SafetensorsHeader {
           name,
           "has the data_offsets " + Arrays.toString(range) + ", which are no range of a file");
     }
-    long bytes = StoredTensor.sizeOf(file, name, dtype, shape);
+    long bytes =
+        DTYPES.containsKey(dtype.name())
+            ? StoredTensor.sizeOf(file, name, dtype, shape)
+            : range[1] - range[0];
     if (bytes != range[1] - range[0]) {
       throw file.problem(
           name,
@@ -207,11 +219,11 @@ final class SafetensorsHeader {
   }
 
   private DType readDType(String name) throws IOException {
-    DType dtype = DTYPES.get(json.getText());
-    if (dtype == null) {
-      throw file.problem(name, "has the unknown dtype '" + json.getText() + "'");
+    if (!json.hasToken(JsonToken.VALUE_STRING)) {
+      throw file.problem(name, "has no string as its dtype");
     }
-    return dtype;
+    DType dtype = DTYPES.get(json.getText());
+    return dtype == null ? new DType(json.getText(), 1, 0) : dtype;
   }
 
   private long[] readNumbers(String name, String field, int limit) throws IOException {

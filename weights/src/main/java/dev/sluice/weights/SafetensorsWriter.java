@@ -50,12 +50,15 @@ final class SafetensorsWriter {
     }
   }
 
-  static void writeIndex(FileChannel channel, Map<String, String> shardOfTensor, long bytes)
+  static void writeIndex(FileChannel channel, Map<String, String> shardOfTensor, long bytes, String replaced)
       throws IOException {
     try (JsonGenerator json = generator(channel).useDefaultPrettyPrinter()) {
       json.writeStartObject();
       json.writeObjectFieldStart("metadata");
       json.writeNumberField("total_size", bytes);
+      if (!replaced.isEmpty()) {
+        json.writeStringField(ShardIndex.REPLACED, replaced);
+      }
       json.writeEndObject();
       writeSorted(json, "weight_map", shardOfTensor);
       json.writeEndObject();

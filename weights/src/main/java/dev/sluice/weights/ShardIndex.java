@@ -5,6 +5,7 @@ import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.core.JsonToken;
 import java.io.CharConversionException;
 import java.io.IOException;
+import java.nio.file.Files;
 import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
 import java.util.HashMap;
@@ -12,13 +13,22 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 
 /**
- * Reads {@code model.safetensors.index.json}, whose {@code weight_map} gives each tensor's file.
+ * {@code model.safetensors.index.json}, whose {@code weight_map} gives each tensor's file.
+ *
+ * @param replaced the stamp of the single file that these shards were saved over, or empty. A save
+ *     deletes that file last, and one that is killed just before must not leave an ambiguous folder.
  */
-final class ShardIndex {
-  private ShardIndex() {}
+record ShardIndex(Map<String, Path> shardOfTensor, String replaced) {
+  /** A key of the index's {@code metadata}, where other readers allow any. */
+  static final String REPLACED = "sluice_replaced";
 
-  /** Returns the shard of each tensor. Jackson detects the encoding and any byte order mark. */
-  static Map<String, Path> read(ModelFile index) throws IOException {
+  /** Returns what tells a file from a later one of its name. */
+  static String stampOf(Path file) throws IOException {
+    return Files.size(file) + " bytes of " + Files.getLastModifiedTime(file);
+  }
+
+  /** Reads an index. Jackson detects the encoding and any byte order mark. */
+  static ShardIndex read(ModelFile index) throws IOException {
     if (index.size() > Limits.HEADER_BYTES) {
       throw index.problem(
           "the index has %s bytes, and the limit is %s"
@@ -26,10 +36,14 @@ final class ShardIndex {
     }
     try (JsonParser json = Json.FACTORY.createParser(index.stream(0, index.size()))) {
       Map<String, Path> shards = null;
+      String replaced = "";
       json.nextToken();
       for (String field = json.nextFieldName(); field != null; field = json.nextFieldName()) {
-        if (json.nextToken() == JsonToken.START_OBJECT && field.equals("weight_map")) {
+        boolean isObject = json.nextToken() == JsonToken.START_OBJECT;
+        if (isObject && field.equals("weight_map")) {
           shards = readWeightMap(index, json);
+        } else if (isObject && field.equals("metadata")) {
+          replaced = readReplaced(json);
         } else {
           json.skipChildren();
         }
@@ -40,12 +54,23 @@ final class ShardIndex {
       if (json.nextToken() != null) {
         throw index.problem("the index goes on after its JSON object");
       }
-      return shards;
+      return new ShardIndex(shards, replaced);
     } catch (JsonProcessingException e) {
       throw Json.explain(index, "the index", e);
     } catch (CharConversionException e) {
       throw new ModelFileException(index.path(), "the index is not valid Unicode", e);
     }
+  }
+
+  private static String readReplaced(JsonParser json) throws IOException {
+    String replaced = "";
+    for (String key = json.nextFieldName(); key != null; key = json.nextFieldName()) {
+      if (json.nextToken() == JsonToken.VALUE_STRING && key.equals(REPLACED)) {
+        replaced = json.getText();
+      }
+      json.skipChildren();
+    }
+    return replaced;
   }
 
   private static Map<String, Path> readWeightMap(ModelFile index, JsonParser json)
@@ -72,7 +97,7 @@ final class ShardIndex {
   private static Path resolve(ModelFile index, String tensor, String name)
       throws ModelFileException {
     try {
-      Path shard = index.path().getFileSystem().getPath(name).normalize();
+      Path shard = FileNames.parse(index.path(), name).normalize();
       if (shard.getRoot() != null || shard.startsWith("..") || shard.toString().isEmpty()) {
         throw index.problem(tensor, "is in the shard '" + name + "', which leaves the folder");
       }

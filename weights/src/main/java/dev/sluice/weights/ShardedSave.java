@@ -51,7 +51,8 @@ final class ShardedSave {
             write(folder.resolve(name), out -> SafetensorsWriter.write(out, shard, metadata)));
       }
       long bytes = shards.stream().mapToLong(SafetensorsWriter::bytesOf).sum();
-      pending.add(write(index, out -> SafetensorsWriter.writeIndex(out, shardOfTensor, bytes)));
+      String replaced = stampOfSingleFile();
+      pending.add(write(index, out -> SafetensorsWriter.writeIndex(out, shardOfTensor, bytes, replaced)));
       if (Files.notExists(index) && !before.safetensors().isEmpty()) {
         indexOldModel();
       }
@@ -67,6 +68,15 @@ final class ShardedSave {
       pending.forEach(PendingFile::close);
     }
     obsolete.forEach(PendingFile::delete);
+  }
+
+  private String stampOfSingleFile() throws IOException {
+    for (Path file : before.safetensors()) {
+      if (IndexedFolder.isUnsharded(file, index) && Files.exists(file)) {
+        return ShardIndex.stampOf(file);
+      }
+    }
+    return "";
   }
 
   /** A file of a new name gets an old shard's permissions, so that a private model stays so. */
@@ -94,18 +104,15 @@ final class ShardedSave {
   /** Returns the shards that the index names beside itself, and any that a killed save left. */
   private SortedSet<Path> oldShards() throws IOException {
     Set<Path> indexed = new HashSet<>();
-    try {
-      ModelFile file = ModelFile.open(index);
-      try (var _ = file.content()) {
-        indexed.addAll(ShardIndex.read(file).values());
-      }
+    try (ModelFile file = ModelFile.open(index)) {
+      indexed.addAll(ShardIndex.read(file).shardOfTensor().values());
     } catch (ModelFileException _) {
       // With no index that can be read, only the names show which files were the model.
     }
     SortedSet<Path> shards = new TreeSet<>();
-    for (String name : before.safetensors()) {
-      if (OWN_NAME.matcher(name).matches() || indexed.contains(folder.resolve(name))) {
-        shards.add(folder.resolve(name));
+    for (Path file : before.safetensors()) {
+      if (OWN_NAME.matcher(FileNames.of(file)).matches() || indexed.contains(file)) {
+        shards.add(file);
       }
     }
     return shards;
@@ -117,13 +124,13 @@ final class ShardedSave {
     long bytes;
     try (Catalog catalog = new Catalog()) {
       List<StoredTensor> tensors = catalog.open(folder);
-      tensors.forEach(t -> shardOfTensor.put(t.name(), t.file().path().getFileName().toString()));
+      tensors.forEach(t -> shardOfTensor.put(t.name(), FileNames.of(t.file().path())));
       bytes = SafetensorsWriter.bytesOf(tensors);
     } catch (ModelFileException _) {
       return; // There is no whole model to keep.
     }
     try (PendingFile file =
-        write(index, out -> SafetensorsWriter.writeIndex(out, shardOfTensor, bytes))) {
+        write(index, out -> SafetensorsWriter.writeIndex(out, shardOfTensor, bytes, ""))) {
       file.publish();
     }
   }

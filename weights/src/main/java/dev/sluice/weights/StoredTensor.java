@@ -4,6 +4,7 @@ import java.io.UncheckedIOException;
 import java.nio.ByteOrder;
 import java.util.Arrays;
 import java.util.Comparator;
+import java.util.Optional;
 
 /**
  * A tensor as it lies in a file, whatever the format. Its range has been checked against the file.
@@ -33,6 +34,12 @@ record StoredTensor(
     }
   }
 
+  /** Returns a member that is listed, has no size, and refuses to load. */
+  static StoredTensor unreadable(
+      ModelFile file, String name, String type, long[] shape, long offset, Layout why) {
+    return new StoredTensor(file, name, new DType(type, 1, 0), shape, offset, 0, why);
+  }
+
   long end() {
     return offset + bytes;
   }
@@ -50,6 +57,31 @@ record StoredTensor(
   @Override
   public boolean isFortranOrder() {
     return layout.isFortran();
+  }
+
+  @Override
+  public Optional<String> whyUnreadable() {
+    return Optional.ofNullable(layout.obstacle()).map(why -> "tensor '" + name + "' " + why);
+  }
+
+  /** Refuses a tensor that is only listed, with some advice. */
+  void checkReadable(String advice) throws ModelFileException {
+    if (layout.obstacle() != null) {
+      throw file.problem(name, layout.obstacle() + advice);
+    }
+  }
+
+  /** Returns this tensor in another handle on its file. */
+  StoredTensor in(ModelFile reopened) {
+    return new StoredTensor(reopened, name, dtype, dimensions, offset, bytes, layout);
+  }
+
+  /** Returns this tensor in a type that it converts to, and little-endian. */
+  StoredTensor as(DType type) {
+    boolean isSame = dtype.standard().equals(type) && byteOrder() == ByteOrder.LITTLE_ENDIAN;
+    long size = bytes / dtype.blockBytes() * type.blockBytes();
+    return new StoredTensor(
+        file, name, type, dimensions, offset, size, isSame ? layout : Layout.convertedFrom(this));
   }
 
   /** Returns one of several equal parts along a dimension. */
@@ -82,7 +114,7 @@ record StoredTensor(
         file, name, dtype, shape, offset + rank * rowBytes, bytes / ranks, rows);
   }
 
-  ModelFileException unreadable(UncheckedIOException e) {
+  ModelFileException failure(UncheckedIOException e) {
     return new ModelFileException(
         file.path(), "tensor '" + name + "' cannot be read: " + e.getMessage(), e);
   }

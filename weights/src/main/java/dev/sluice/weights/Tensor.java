@@ -3,34 +3,39 @@ package dev.sluice.weights;
 import static java.util.Objects.requireNonNull;
 
 import dev.sluice.Buffer;
+import dev.sluice.Device;
+import dev.sluice.OutOfPoolMemoryException;
 import java.nio.ByteOrder;
 import java.util.Arrays;
+import java.util.Optional;
 
 /**
- * A buffer with a name, a type and a shape. Its bytes are as its file stores them. It does not own
+ * A buffer with a name, a type and a shape. It does not own
  * the buffer: whoever loaded or allocated that closes it. Immutable.
  */
 public final class Tensor implements TensorInfo {
   private final String name;
   private final DType dtype;
   private final long[] shape;
-  private final Layout layout;
+  private final ByteOrder order;
+  private final boolean isFortran;
   private final Buffer buffer;
 
   Tensor(StoredTensor stored, Buffer buffer) {
-    this(stored.name(), stored.dtype(), stored.dimensions(), stored.layout(), buffer);
+    this(stored.name(), stored.dtype(), stored.dimensions(), stored.byteOrder(), stored.isFortranOrder(), buffer);
   }
 
-  private Tensor(String name, DType dtype, long[] shape, Layout layout, Buffer buffer) {
+  private Tensor(String name, DType dtype, long[] shape, ByteOrder order, boolean isFortran, Buffer buffer) {
     this.name = name;
     this.dtype = dtype;
     this.shape = shape;
-    this.layout = layout;
+    this.order = order;
+    this.isFortran = isFortran;
     this.buffer = buffer;
   }
 
   /**
-   * Describes a row-major, little-endian buffer, to be saved. The caller still owns the buffer.
+   * Describes a row-major, little-endian buffer. The caller still owns the buffer.
    *
    * @throws IllegalArgumentException if the buffer's size is not that of the type and shape
    */
@@ -47,7 +52,30 @@ public final class Tensor implements TensorInfo {
           "tensor '%s' needs %s bytes for %s%s, but its buffer has %s"
               .formatted(name, bytes, dtype, Arrays.toString(dimensions), buffer.size()));
     }
-    return new Tensor(requireNonNull(name, "name"), dtype, dimensions, Layout.PLAIN, buffer);
+    return new Tensor(requireNonNull(name, "name"), dtype, dimensions, ByteOrder.LITTLE_ENDIAN, false, buffer);
+  }
+
+  /**
+   * Converts this tensor as {@link LoadOptions#as(DType)} does, on the calling thread and into a new
+   * buffer, which the caller must close.
+   *
+   * @throws IllegalArgumentException if there is no conversion between the two types
+   * @throws OutOfPoolMemoryException if the device refuses
+   */
+  public Tensor copyAs(DType type, Device device) {
+    if (!Converter.reads(dtype)) {
+      throw new IllegalArgumentException(
+          "tensor '%s' has the type %s, which does not convert to %s".formatted(name, dtype, type));
+    }
+    Converter converter = new Converter(this, Converter.target(type));
+    Buffer copy = device.allocate(bytes() / dtype.blockBytes() * type.blockBytes());
+    try {
+      TensorBytes.readRange(buffer, 0, 0, bytes(), (piece, at) -> converter.write(piece, at, copy));
+      return new Tensor(name, type, shape, ByteOrder.LITTLE_ENDIAN, isFortran, copy.tag(name));
+    } catch (RuntimeException | Error e) {
+      copy.close();
+      throw e;
+    }
   }
 
   @Override
@@ -72,12 +100,17 @@ public final class Tensor implements TensorInfo {
 
   @Override
   public ByteOrder byteOrder() {
-    return layout.order();
+    return order;
   }
 
   @Override
   public boolean isFortranOrder() {
-    return layout.isFortran();
+    return isFortran;
+  }
+
+  @Override
+  public Optional<String> whyUnreadable() {
+    return Optional.empty();
   }
 
   /**

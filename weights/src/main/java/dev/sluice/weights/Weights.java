@@ -4,6 +4,8 @@ import dev.sluice.Device;
 import dev.sluice.OutOfPoolMemoryException;
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Collection;
 import java.util.Collections;
 import java.util.List;
 import java.util.NoSuchElementException;
@@ -23,11 +25,30 @@ import java.util.Optional;
 public final class Weights implements AutoCloseable {
   private final List<Tensor> tensors;
   private final long bytes;
+  private final List<String> warnings;
 
-  Weights(List<Tensor> loaded) {
+  Weights(List<Tensor> loaded, List<String> warnings) {
+    this.warnings = List.copyOf(warnings);
     loaded.sort(Names.ORDER);
     tensors = Collections.unmodifiableList(loaded);
     bytes = loaded.stream().mapToLong(tensor -> tensor.buffer().size()).sum();
+  }
+
+  /**
+   * Takes over tensors of any pools: closing the result closes their buffers. {@linkplain
+   * dev.sluice.Buffer#retain Retain} one to keep it. If this throws, the caller still owns them all.
+   *
+   * @throws IllegalArgumentException if two have one name
+   */
+  public static Weights of(Collection<Tensor> tensors) {
+    Weights weights = new Weights(new ArrayList<>(tensors), List.of());
+    for (int i = 1; i < weights.tensors.size(); i++) {
+      String name = weights.tensors.get(i).name();
+      if (name.equals(weights.tensors.get(i - 1).name())) {
+        throw new IllegalArgumentException("tensor '" + name + "' is there twice");
+      }
+    }
+    return weights;
   }
 
   /**
@@ -42,11 +63,25 @@ public final class Weights implements AutoCloseable {
     return load(model, LoadOptions.to(device));
   }
 
-  /** Opens a model, loads from it as {@link Model#load} does, and closes it. */
+  /**
+   * Opens a model, loads from it as {@link Model#load} does, and closes it. The {@link #warnings}
+   * are also logged, to the {@link System.Logger} {@code dev.sluice}.
+   */
   public static Weights load(Path model, LoadOptions options) throws IOException {
     try (Model open = Model.open(model)) {
-      return open.load(options);
+      Weights weights = open.load(options);
+      for (String warning : weights.warnings) {
+        // Names come from files, and a log may be a terminal.
+        String line = warning.replaceAll("[\\p{Cc}\\p{Cf}\\p{Zl}\\p{Zp}]", "?");
+        System.getLogger("dev.sluice").log(System.Logger.Level.WARNING, line);
+      }
+      return weights;
     }
+  }
+
+  /** Returns the {@linkplain Model#warnings model's warnings}, and then those of the load. */
+  public List<String> warnings() {
+    return warnings;
   }
 
   /** Returns all the tensors, sorted by the code points of their names. */

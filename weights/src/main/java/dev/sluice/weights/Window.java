@@ -7,14 +7,17 @@ import java.io.InterruptedIOException;
 import java.io.UncheckedIOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 
-/** A load's transfers in flight, bounded in number and bytes, and the progress that they make. */
+/** A load's transfers and tasks in flight, bounded in number and bytes, and the progress that they make. */
 final class Window {
   private static final long BYTES = 256 * Sizes.MIB;
   private static final int TRANSFERS = 64;
 
-  private record Step(StoredTensor tensor, long bytes, Transfer transfer) {}
+  private record Step(StoredTensor tensor, long bytes, BooleanSupplier isDone, Runnable await) {}
 
   private final Progress progress;
   private final long totalBytes;
@@ -29,14 +32,42 @@ final class Window {
 
   /** Starts a transfer once there is room for it. */
   void start(StoredTensor tensor, long bytes, Supplier<Transfer> transfer) throws IOException {
+    makeRoom(bytes);
+    Transfer started = transfer.get();
+    add(new Step(tensor, bytes, started::isDone, started::await));
+  }
+
+  /** Starts a task of the CPU once there is room for it. */
+  void startTask(StoredTensor tensor, long bytes, Supplier<CompletableFuture<Void>> task)
+      throws IOException {
+    makeRoom(bytes);
+    CompletableFuture<Void> started = task.get();
+    add(new Step(tensor, bytes, started::isDone, () -> join(started)));
+  }
+
+  private static void join(CompletableFuture<Void> task) {
+    try {
+      task.join();
+    } catch (CompletionException e) {
+      if (e.getCause() instanceof Error error) {
+        throw error;
+      }
+      throw e.getCause() instanceof RuntimeException cause ? cause : e;
+    }
+  }
+
+  private void add(Step step) {
+    steps.addLast(step);
+    bytesInFlight += step.bytes();
+  }
+
+  private void makeRoom(long bytes) throws IOException {
     while (!steps.isEmpty()
         && (steps.size() == TRANSFERS
             || bytesInFlight + bytes > BYTES
-            || steps.getFirst().transfer().isDone())) {
+            || steps.getFirst().isDone().getAsBoolean())) {
       awaitOldest();
     }
-    steps.addLast(new Step(tensor, bytes, transfer.get()));
-    bytesInFlight += bytes;
   }
 
   /** Counts bytes, and ends the load if it is cancelled. */
@@ -62,8 +93,8 @@ final class Window {
   void abandon() {
     for (Step step : steps) {
       try {
-        step.transfer().await();
-      } catch (RuntimeException _) {
+        step.await().run();
+      } catch (RuntimeException | Error _) {
         // The first failure is the one reported; later ones mostly repeat it.
       }
     }
@@ -73,9 +104,9 @@ final class Window {
     Step step = steps.removeFirst();
     bytesInFlight -= step.bytes();
     try {
-      step.transfer().await();
+      step.await().run();
     } catch (UncheckedIOException e) {
-      throw step.tensor().unreadable(e);
+      throw step.tensor().failure(e);
     }
     arrived(step.bytes());
   }

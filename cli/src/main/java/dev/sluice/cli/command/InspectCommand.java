@@ -11,6 +11,7 @@ import dev.sluice.weights.Model;
 import dev.sluice.weights.TensorInfo;
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Callable;
@@ -52,11 +53,13 @@ final class InspectCommand implements Callable<Integer> {
       List<TensorInfo> tensors = model.tensors();
       Map<String, Object> metadata = model.metadata();
       List<Fit> fits = Devices.all().stream().map(device -> fit(tensors, device)).toList();
+      Warnings warnings = warningsOf(model);
       if (json.requested) {
         terminal.json(
             out -> {
               writeModel(out, model, metadata);
               writeFits(out, fits);
+              warnings.writeJson(out);
               new Listing(tensors).writeJson(out);
             });
       } else {
@@ -72,8 +75,21 @@ final class InspectCommand implements Callable<Integer> {
                     Text.count(model.files().size(), "file")));
         printFits(fits);
       }
+      warnings.print(terminal); // Last, where a long table does not hide them.
     }
     return ExitCode.OK;
+  }
+
+  private static Warnings warningsOf(Model model) {
+    List<String> texts = new ArrayList<>(model.warnings());
+    List<String> unreadable =
+        model.tensors().stream().flatMap(tensor -> tensor.whyUnreadable().stream()).toList();
+    if (!unreadable.isEmpty()) {
+      texts.add(
+          "%s cannot be loaded, so choose the others with --only: %s"
+              .formatted(Text.count(unreadable.size(), "tensor"), unreadable.getFirst()));
+    }
+    return new Warnings(texts);
   }
 
   private static Fit fit(List<TensorInfo> tensors, Device device) {

@@ -37,7 +37,12 @@ final class Listing {
       out.writeStringField("dtype", tensor.dtype().name());
       out.writeFieldName("shape");
       out.writeArray(shape, 0, shape.length);
-      out.writeNumberField("bytes", tensor.bytes());
+      if (tensor.whyUnreadable().isPresent()) {
+        out.writeNullField("bytes");
+        out.writeStringField("unreadable", tensor.whyUnreadable().get());
+      } else {
+        out.writeNumberField("bytes", tensor.bytes());
+      }
       if (tensor.byteOrder() == ByteOrder.BIG_ENDIAN) {
         out.writeStringField("byte_order", "big"); // Spelled to go with NumPy's fortran_order.
       }
@@ -62,7 +67,7 @@ final class Listing {
       row.add(tensor.name());
       row.add(tensor.dtype() + (tensor.byteOrder() == ByteOrder.BIG_ENDIAN ? " big-endian" : ""));
       row.add(Arrays.toString(tensor.shape()) + (tensor.isFortranOrder() ? " Fortran order" : ""));
-      row.add(Sizes.format(tensor.bytes()));
+      row.add(tensor.whyUnreadable().isPresent() ? "unreadable" : Sizes.format(tensor.bytes()));
       for (Column column : columns) {
         row.add(column.valueAt().apply(i));
       }

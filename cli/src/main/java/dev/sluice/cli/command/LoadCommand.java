@@ -83,6 +83,8 @@ final class LoadCommand implements Callable<Integer> {
     long start = System.nanoTime();
     try (Weights weights = load(options, metadata)) {
       double seconds = (System.nanoTime() - start) / 1e9;
+      Warnings warnings = new Warnings(weights.warnings());
+      warnings.print(terminal); // First, since they may explain why a save is refused.
       if (savePath != null && shardBytes > 0) {
         Safetensors.saveSharded(savePath, weights.tensors(), metadata, shardBytes);
       } else if (savePath != null) {
@@ -99,6 +101,7 @@ final class LoadCommand implements Callable<Integer> {
               if (rules.spill) {
                 out.writeNumberField("spilledBytes", spilledBytes(weights));
               }
+              warnings.writeJson(out);
               listing.writeJson(out);
             });
       } else {

@@ -2,6 +2,7 @@ package dev.sluice.cli.command;
 
 import dev.sluice.Device;
 import dev.sluice.Pool;
+import dev.sluice.weights.DType;
 import dev.sluice.weights.LoadOptions;
 import dev.sluice.weights.TensorInfo;
 import java.util.ArrayList;
@@ -10,13 +11,14 @@ import java.util.function.Function;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.regex.PatternSyntaxException;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.Spec;
 
-/** The options of {@code load} that say which tensors go where. */
+/** The options of {@code load} that say which tensors go where, and in what type. */
 @SuppressWarnings("NullAway.Init") // picocli sets the fields.
 final class LoadRules {
   private static final Pattern SLICE = Pattern.compile("([0-9]{1,9})/([0-9]{1,9})");
@@ -51,6 +53,12 @@ final class LoadRules {
       description = "Cut the tensors that match along that dimension. Others load whole.")
   List<String> alongs = new ArrayList<>();
 
+  @Option(
+      names = "--as",
+      paramLabel = "TYPE",
+      description = "Convert floating-point tensors to F32, F16 or BF16.")
+  @Nullable String type;
+
   @Option(names = "--map", description = "Map the tensors where they lie, and copy nothing.")
   boolean map;
 
@@ -84,7 +92,17 @@ final class LoadRules {
       Pattern wanted = compile("--only", only);
       options = options.only(tensor -> wanted.matcher(tensor.name()).find());
     }
+    if (type != null) {
+      options = options.as(typeNamed(type));
+    }
     return sliced(spill ? options.spillable() : options);
+  }
+
+  private DType typeNamed(String name) {
+    return Stream.of(DType.F32, DType.F16, DType.BF16)
+        .filter(candidate -> candidate.name().equalsIgnoreCase(name))
+        .findFirst()
+        .orElseThrow(() -> misuse("--as '" + name + "' is not F32, F16 or BF16"));
   }
 
   private LoadOptions sliced(LoadOptions options) {
