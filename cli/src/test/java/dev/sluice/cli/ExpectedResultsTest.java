@@ -84,7 +84,7 @@ class ExpectedResultsTest {
     assertThat(Pool.DISK.device(0).stats().mappedBytes()).isZero();
   }
 
-  private static Object valueOf(JsonParser json) throws IOException {
+  static Object valueOf(JsonParser json) throws IOException {
     if (json.hasToken(JsonToken.START_OBJECT)) {
       Map<String, Object> fields = new HashMap<>();
       for (String name = json.nextFieldName(); name != null; name = json.nextFieldName()) {

@@ -62,15 +62,18 @@ final class Catalog implements AutoCloseable {
   Map<String, Object> readMetadata() throws IOException {
     Map<String, Object> metadata = new LinkedHashMap<>();
     for (Map.Entry<ModelFile, Format> part : parts.entrySet()) {
-      if (part.getValue() == Format.GGUF || part.getValue() == Format.SAFETENSORS) {
-        try (ModelFile file = part.getKey().reopen()) {
-          Map<String, ?> own =
-              part.getValue() == Format.GGUF
-                  ? new GgufHeader(file).readMetadata()
-                  : SafetensorsHeader.readMetadata(file);
-          for (Map.Entry<String, ?> entry : own.entrySet()) {
-            metadata.putIfAbsent(entry.getKey(), entry.getValue());
-          }
+      ModelFile file = part.getKey();
+      if (part.getValue() != Format.GGUF && part.getValue() != Format.SAFETENSORS) {
+        continue;
+      }
+      try (ModelFile reopened = file.isParked() ? file.reopen() : null) {
+        ModelFile open = reopened == null ? file : reopened;
+        Map<String, ?> own =
+            part.getValue() == Format.GGUF
+                ? new GgufHeader(open).readMetadata()
+                : SafetensorsHeader.readMetadata(open);
+        for (Map.Entry<String, ?> entry : own.entrySet()) {
+          metadata.putIfAbsent(entry.getKey(), entry.getValue());
         }
       }
     }
@@ -170,7 +173,8 @@ final class Catalog implements AutoCloseable {
       warnings.add(
           "%s: tensors of its shards that this index does not list are left out: %s"
               .formatted(
-                  file.path(), Names.few(unlisted.stream().map(name -> "'" + name + "'").toList())));
+                  file.path(),
+                  Names.few(unlisted.stream().map(name -> "'" + name + "'").toList())));
     }
     folder.warnOfUnnamed(warnings::add);
     return tensors;

@@ -1,8 +1,8 @@
 package dev.sluice.weights;
 
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
-import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
 
 import dev.sluice.Buffer;
@@ -13,8 +13,8 @@ import java.util.List;
 /**
  * Converts floating-point elements, rounding once and to nearest even. Not thread-safe.
  *
- * <p>Elements pass through an array of floats that fits the processor's cache. The loops over
- * arrays have no branches, so that the JIT compiler vectorizes them without the Vector API.
+ * <p>Elements pass through arrays that fit the processor's cache, as floats unless they go from
+ * BF16 to F32.
  */
 final class Converter {
   private static final List<DType> TARGETS = List.of(DType.F32, DType.F16, DType.BF16);
@@ -22,8 +22,7 @@ final class Converter {
       List.of(DType.F64, DType.F32, DType.F16, DType.BF16, DType.F8_E4M3, DType.F8_E5M2);
 
   private static final int BATCH_ELEMENTS = 32 << 10;
-  private static final int INFINITY_BITS = 0x7F80_0000;
-  private static final int BF16_QUIET_BIT = 0x40;
+  private static final int QUIET_BIT = 0x40_0000;
 
   private static final float[] E4M3 = new float[256];
   private static final float[] E5M2 = new float[256];
@@ -40,16 +39,24 @@ final class Converter {
   private final DType from;
   private final ByteOrder order;
   private final DType to;
+  private final int batch;
+  private final boolean isInPairs;
   private final float[] floats;
   private final short[] halves;
+  private final int[] narrowPairs;
+  private final long[] widePairs;
 
   /** Takes a tensor whose type it {@link #reads}, and a type that {@link #target} accepts. */
   Converter(TensorInfo source, DType to) {
     from = source.dtype().standard();
     order = source.byteOrder();
     this.to = to;
-    floats = new float[(int) Math.min(BATCH_ELEMENTS, source.bytes() / from.blockBytes())];
+    batch = (int) Math.min(BATCH_ELEMENTS, source.bytes() / from.blockBytes());
+    isInPairs = from.equals(DType.BF16) && to.equals(DType.F32);
+    floats = new float[isInPairs ? 0 : batch];
     halves = new short[floats.length];
+    narrowPairs = new int[isInPairs ? Math.ceilDiv(batch, 2) : 0];
+    widePairs = new long[narrowPairs.length];
   }
 
   static boolean reads(DType type) {
@@ -64,15 +71,43 @@ final class Converter {
     return type;
   }
 
-  /** Converts whole elements, which start some bytes into the source, to their place in a target. */
+  /**
+   * Converts whole elements, which start some bytes into the source, to their place in a target.
+   */
   void write(MemorySegment piece, long sourceOffset, Buffer target) {
     int width = from.blockBytes();
-    for (long done = 0; done < piece.byteSize(); done += (long) floats.length * width) {
-      int count = (int) Math.min(floats.length, (piece.byteSize() - done) / width);
-      decode(piece.asSlice(done), count);
+    for (long done = 0; done < piece.byteSize(); done += (long) batch * width) {
+      int count = (int) Math.min(batch, (piece.byteSize() - done) / width);
       target.write(
           (sourceOffset + done) / width * to.blockBytes(),
-          encode(count).asSlice(0, (long) count * to.blockBytes()));
+          convert(piece.asSlice(done), count).asSlice(0, (long) count * to.blockBytes()));
+    }
+  }
+
+  private MemorySegment convert(MemorySegment source, int count) {
+    if (!isInPairs) {
+      decode(source, count);
+      return encode(count);
+    }
+    MemorySegment.copy(
+        source,
+        JAVA_SHORT_UNALIGNED.withOrder(order),
+        0,
+        MemorySegment.ofArray(narrowPairs),
+        JAVA_SHORT_UNALIGNED,
+        0,
+        count);
+    widen(narrowPairs, widePairs, Math.ceilDiv(count, 2));
+    return MemorySegment.ofArray(widePairs);
+  }
+
+  /**
+   * Two at a time, because HotSpot vectorizes a loop from int to long but not from short to int.
+   */
+  private static void widen(int[] in, long[] out, int count) {
+    for (int i = 0; i < count; i++) {
+      long pair = in[i];
+      out[i] = ((pair & 0xFFFF_0000L) << 32) | ((pair & 0xFFFFL) << 16);
     }
   }
 
@@ -147,10 +182,9 @@ final class Converter {
   private static void toBf16(float[] in, short[] out, int count) {
     for (int i = 0; i < count; i++) {
       int bits = Float.floatToRawIntBits(in[i]);
-      int rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
-      // All ones for a NaN, which rounding could turn into an infinity or a zero.
-      int nan = (INFINITY_BITS - (bits & Integer.MAX_VALUE)) >> 31;
-      out[i] = (short) ((rounded & ~nan) | (((bits >> 16) | BF16_QUIET_BIT) & nan));
+      // Rounding could turn a NaN into an infinity or a zero.
+      int rounded = Float.isNaN(in[i]) ? bits | QUIET_BIT : bits + 0x7FFF + ((bits >> 16) & 1);
+      out[i] = (short) (rounded >> 16);
     }
   }
 

@@ -1,30 +1,38 @@
 package dev.sluice.weights;
 
-import java.lang.foreign.MemorySegment;
-import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 
-/** Reads the fields of a binary header in turn, and never past the end of the file. */
+/**
+ * Reads the fields of a binary header in turn, and never past the end of the file.
+ *
+ * <p>A vocabulary is read once, mostly before the JIT compiler has run. So this works on a plain
+ * array: a {@code ByteBuffer} would make a dozen calls for each field.
+ */
 final class Cursor {
   private final ModelFile file;
+  private final long fileBytes;
   private final long limit;
-  private final ByteBuffer window;
+  private final byte[] window;
+  private long windowStart;
+  private long windowEnd;
   private long position;
+  private boolean isBigEndian;
 
   /** Starts little-endian. The window is how much is read at a time. */
   Cursor(ModelFile file, long start, int windowBytes) {
     this.file = file;
+    fileBytes = file.size();
     position = start;
-    limit = start + Limits.HEADER_BYTES;
-    window = ByteBuffer.allocate(windowBytes).order(ByteOrder.LITTLE_ENDIAN).limit(0);
+    limit = Math.min(fileBytes, start + Limits.HEADER_BYTES);
+    window = new byte[windowBytes];
   }
 
   ByteOrder order() {
-    return window.order();
+    return isBigEndian ? ByteOrder.BIG_ENDIAN : ByteOrder.LITTLE_ENDIAN;
   }
 
   void order(ByteOrder order) {
-    window.order(order);
+    isBigEndian = order == ByteOrder.BIG_ENDIAN;
   }
 
   long position() {
@@ -32,11 +40,14 @@ final class Cursor {
   }
 
   int u16() throws ModelFileException {
-    return Short.toUnsignedInt(next(Short.BYTES).getShort());
+    int at = next(Short.BYTES);
+    int little = (window[at] & 0xFF) | ((window[at + 1] & 0xFF) << 8);
+    return isBigEndian ? Integer.reverseBytes(little) >>> 16 : little;
   }
 
   int i32() throws ModelFileException {
-    return next(Integer.BYTES).getInt();
+    int little = littleEndian(next(Integer.BYTES));
+    return isBigEndian ? Integer.reverseBytes(little) : little;
   }
 
   long u32() throws ModelFileException {
@@ -44,17 +55,26 @@ final class Cursor {
   }
 
   long i64() throws ModelFileException {
-    return next(Long.BYTES).getLong();
+    int at = next(Long.BYTES);
+    long little = (littleEndian(at) & 0xFFFF_FFFFL) | ((long) littleEndian(at + 4) << 32);
+    return isBigEndian ? Long.reverseBytes(little) : little;
+  }
+
+  private int littleEndian(int at) {
+    return (window[at] & 0xFF)
+        | ((window[at + 1] & 0xFF) << 8)
+        | ((window[at + 2] & 0xFF) << 16)
+        | (window[at + 3] << 24);
   }
 
   byte[] bytes(long count) throws ModelFileException {
     require(count);
     byte[] bytes = new byte[(int) count];
-    if (count <= window.capacity()) {
-      next(bytes.length).get(bytes);
+    if (count <= window.length) {
+      System.arraycopy(window, next(bytes.length), bytes, 0, bytes.length);
     } else {
-      file.content().readArray(position, bytes);
-      skip(count);
+      file.read(position, bytes, 0, bytes.length);
+      position += count;
     }
     return bytes;
   }
@@ -62,28 +82,34 @@ final class Cursor {
   void skip(long count) throws ModelFileException {
     require(count);
     position += count;
-    window.position((int) Math.min(window.limit(), window.position() + count));
   }
 
   /** Checks that an unsigned number of bytes follows. */
   void require(long count) throws ModelFileException {
-    if (count < 0 || count > file.size() - position) {
-      throw file.problem(
-          "truncated in the header: expected %s more bytes at byte %s, but the file has %s"
-              .formatted(Long.toUnsignedString(count), position, file.size()));
-    }
-    if (count > limit - position) {
-      throw file.problem("the header has more bytes than the limit of " + Limits.HEADER_BYTES);
+    if (count < 0 || count > limit - position) {
+      throw pastTheEnd(count);
     }
   }
 
-  private ByteBuffer next(int count) throws ModelFileException {
-    require(count);
-    if (window.remaining() < count) {
-      window.clear().limit((int) Math.min(window.capacity(), file.size() - position));
-      file.content().read(position, MemorySegment.ofBuffer(window));
+  private ModelFileException pastTheEnd(long count) {
+    return count < 0 || count > fileBytes - position
+        ? file.problem(
+            "truncated in the header: expected %s more bytes at byte %s, but the file has %s"
+                .formatted(Long.toUnsignedString(count), position, fileBytes))
+        : file.problem("the header has more bytes than the limit of " + Limits.HEADER_BYTES);
+  }
+
+  /** Passes over some bytes, and returns where they are in the window. */
+  private int next(int count) throws ModelFileException {
+    if (position + count > windowEnd) {
+      require(count);
+      int bytes = (int) Math.min(window.length, limit - position);
+      file.read(position, window, 0, bytes);
+      windowStart = position;
+      windowEnd = position + bytes;
     }
+    int at = (int) (position - windowStart);
     position += count;
-    return window;
+    return at;
   }
 }

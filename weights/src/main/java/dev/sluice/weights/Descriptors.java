@@ -6,11 +6,19 @@ import java.io.File;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.nio.file.Path;
+import java.util.List;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 
-/** How many files one model may keep open. */
+/** The process's file descriptors, and how many of them one model may keep. */
 final class Descriptors {
+  private static final File FOLDER = new File("/proc/self/fd");
+
+  /** Whether an open file can be opened again without its name. */
+  static final boolean HAVE_PATHS = FOLDER.isDirectory();
+
   /** So few that the system need not be asked. */
   static final int ALWAYS = 8;
 
@@ -19,6 +27,11 @@ final class Descriptors {
 
   private Descriptors() {}
 
+  static List<Path> paths() {
+    File[] open = FOLDER.listFiles();
+    return open == null ? List.of() : Stream.of(open).map(File::toPath).toList();
+  }
+
   /** Returns a third of what is free: a large or privately mapped file takes a second one. */
   static int share() {
     // A stream, because an interrupt would close a channel.
@@ -26,9 +39,8 @@ final class Descriptors {
       Matcher limit =
           Pattern.compile("Max open files +([0-9]{1,18})")
               .matcher(new String(in.readAllBytes(), US_ASCII));
-      String[] open = new File("/proc/self/fd").list();
-      return limit.find() && open != null
-          ? Math.clamp((Long.parseLong(limit.group(1)) - open.length) / 3, ALWAYS, MAX)
+      return limit.find()
+          ? Math.clamp((Long.parseLong(limit.group(1)) - paths().size()) / 3, ALWAYS, MAX)
           : MAX;
     } catch (IOException _) {
       return MAX; // Windows has no such limit, and on macOS the JVM raises it past this.

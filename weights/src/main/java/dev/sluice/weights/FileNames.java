@@ -24,6 +24,11 @@ final class FileNames {
     return whole == null ? name : whole.replaceFirst("(?s).*/([^/]+)/?", "$1");
   }
 
+  /** Returns whether a path's text leads back to it, as {@code java.io} needs. */
+  static boolean isDecoded(Path path) {
+    return path.toString().indexOf(UNDECODED) < 0;
+  }
+
   static boolean endsIn(Path path, String suffix) {
     return String.valueOf(path.getFileName()).toLowerCase(Locale.ROOT).endsWith(suffix);
   }

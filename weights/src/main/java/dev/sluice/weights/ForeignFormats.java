@@ -18,7 +18,9 @@ final class ForeignFormats {
       ", not safetensors; pickles can run code and are never read; convert it in Python with"
           + " safetensors.torch.save_file(torch.load(FILE, weights_only=True), 'model.safetensors')";
   static final String PICKLE_ZIP =
-      "a PyTorch pickle zip" + PICKLE + ", or for TorchScript save torch.jit.load(FILE).state_dict()";
+      "a PyTorch pickle zip"
+          + PICKLE
+          + ", or for TorchScript save torch.jit.load(FILE).state_dict()";
 
   private static final String EXPORT =
       ONLY + "; save the weights of the model that it was made from as safetensors";

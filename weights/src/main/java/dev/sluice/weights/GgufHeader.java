@@ -118,7 +118,13 @@ final class GgufHeader {
                 offset,
                 layout.unreadable(GgmlTypes.obstacle(id)))
             : new StoredTensor(
-                file, name, dtype, shapes.shared(shape), offset, sizeOf(name, dtype, shape), layout);
+                file,
+                name,
+                dtype,
+                shapes.shared(shape),
+                offset,
+                sizeOf(name, dtype, shape),
+                layout);
     if (offset < 0 || tensor.bytes() > Long.MAX_VALUE / 2 - offset) {
       throw file.problem(
           name, "has an end that overflows, from the offset " + Long.toUnsignedString(offset));
@@ -142,8 +148,8 @@ final class GgufHeader {
   }
 
   /** Forks give one number to blocks of different sizes, which only the next offset shows. */
-  private void checkQuantisedSizes(List<StoredTensor> tensors, long alignment, List<String> warnings)
-      throws ModelFileException {
+  private void checkQuantisedSizes(
+      List<StoredTensor> tensors, long alignment, List<String> warnings) throws ModelFileException {
     boolean hasWarned = false;
     for (int i = 1; i < tensors.size(); i++) {
       StoredTensor tensor = tensors.get(i - 1);

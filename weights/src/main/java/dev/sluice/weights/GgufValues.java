@@ -89,11 +89,33 @@ final class GgufValues {
     if (item.bytes > 0) {
       return new Numbers(item, in.bytes(count * item.bytes), in.order());
     }
+    if (item == Type.STRING) {
+      return strings((int) count);
+    }
     List<Object> values = new ArrayList<>();
     for (long i = 0; i < count; i++) {
       values.add(read(key, item, depth + 1));
     }
     return Collections.unmodifiableList(values);
+  }
+
+  private Strings strings(int count) throws ModelFileException {
+    int lengthBytes = hasShortCounts ? Integer.BYTES : Long.BYTES;
+    in.require((long) count * lengthBytes);
+    long start = in.position();
+    int[] bounds = new int[count + 1];
+    for (int i = 1; i <= count; i++) {
+      bounds[i] = (int) (skipString() - start);
+    }
+    byte[] bytes = new byte[bounds[count]];
+    file.read(start, bytes, 0, bytes.length);
+    return new Strings(bytes, bounds, lengthBytes);
+  }
+
+  /** Returns where it ends. */
+  private long skipString() throws ModelFileException {
+    in.skip(count());
+    return in.position();
   }
 
   void skip(String key, Type type, int depth) throws ModelFileException {
@@ -113,10 +135,38 @@ final class GgufValues {
   }
 
   private long arrayLength(String key, int depth) throws ModelFileException {
-    Limits.check(file, "levels of arrays in '" + key + "'", depth + 1L, Limits.DEPTH);
-    long count = count("items in '" + key + "'", Limits.ARRAY_ITEMS);
+    long count = count();
+    // Asked first, since a JVM takes tens of milliseconds over its first concatenation.
+    if (depth >= Limits.DEPTH || count < 0 || count > Limits.ARRAY_ITEMS) {
+      Limits.check(file, "levels of arrays in '" + key + "'", depth + 1L, Limits.DEPTH);
+      Limits.check(file, "items in '" + key + "'", count, Limits.ARRAY_ITEMS);
+    }
     items = Limits.check(file, "items in arrays", items + count, Limits.ARRAY_ITEMS);
     return count;
+  }
+
+  /** Decodes an item only when it is asked for, as few callers need all of a tokenizer's. */
+  private static final class Strings extends AbstractList<String> implements RandomAccess {
+    private final byte[] bytes;
+    private final int[] bounds;
+    private final int lengthBytes;
+
+    private Strings(byte[] bytes, int[] bounds, int lengthBytes) {
+      this.bytes = bytes;
+      this.bounds = bounds;
+      this.lengthBytes = lengthBytes;
+    }
+
+    @Override
+    public int size() {
+      return bounds.length - 1;
+    }
+
+    @Override
+    public String get(int index) {
+      int start = bounds[Objects.checkIndex(index, size())] + lengthBytes;
+      return new String(bytes, start, bounds[index + 1] - start, UTF_8);
+    }
   }
 
   /** Boxes an item only when it is asked for, as a vocabulary has a score for every token. */

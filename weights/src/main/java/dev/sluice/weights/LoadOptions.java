@@ -16,8 +16,8 @@ import java.util.function.ToIntFunction;
  * or {@link #mapped}. Immutable, and owns nothing.
  *
  * <p>Each rule is asked once about a tensor, in file order and on the loading thread: first the
- * filter, then the slice, then the conversion, and then the mapping and the placement, which see the
- * shape, type and size that are loaded.
+ * filter, then the slice, then the conversion, and then the mapping and the placement, which see
+ * the shape, type and size that are loaded.
  */
 // An interface, so that only(filter).mapped() does not compile: it would drop the filter.
 public sealed interface LoadOptions permits LoadPlan {
@@ -44,7 +44,8 @@ public sealed interface LoadOptions permits LoadPlan {
    * Maps the tensors that a rule accepts, in place of any earlier rule; the others are placed. A
    * mapped tensor is a view of its file, aligned only as the file aligns it, and read-only without
    * {@link MapOption#PRIVATE}. Each load has private writes of its own. What is not one range of a
-   * file, a deflated array, a slice of several rows or a converted tensor, is copied into the disk pool.
+   * file, a deflated array, a slice of several rows or a converted tensor, is copied into the disk
+   * pool.
    *
    * @throws IllegalArgumentException for {@link MapOption#WRITABLE}
    */

@@ -33,7 +33,8 @@ record LoadPlan(
   static LoadPlan placing(Function<? super TensorInfo, Device> rule) {
     requireNonNull(rule, "rule");
     Mapping none = new Mapping(_ -> false, Set.of());
-    return new LoadPlan(rule, none, null, false, (_, _) -> {}, _ -> true, whole -> whole, Casts.NONE);
+    return new LoadPlan(
+        rule, none, null, false, (_, _) -> {}, _ -> true, whole -> whole, Casts.NONE);
   }
 
   @Override
@@ -108,7 +109,8 @@ record LoadPlan(
       }
     }
     if (!quantised.isEmpty()) {
-      warn.accept("quantised tensors are not converted, and stay as they are: " + Names.few(quantised));
+      warn.accept(
+          "quantised tensors are not converted, and stay as they are: " + Names.few(quantised));
     }
     return selected;
   }

@@ -9,6 +9,7 @@ import dev.sluice.Pool;
 import dev.sluice.Scope;
 import dev.sluice.internal.Sizes;
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -43,7 +44,8 @@ final class Loader {
   }
 
   /** Returns a modifiable list of tensors that the caller owns, or throws and leaves nothing. */
-  static List<Tensor> load(List<StoredTensor> all, LoadPlan plan, Consumer<String> warn) throws IOException {
+  static List<Tensor> load(List<StoredTensor> all, LoadPlan plan, Consumer<String> warn)
+      throws IOException {
     Loader loader = new Loader(plan.select(all, warn), plan);
     try {
       loader.window.arrived(0);
@@ -123,7 +125,7 @@ final class Loader {
   }
 
   private void map(StoredTensor tensor) throws IOException {
-    Buffer view = mappingOf(tensor.file()).slice(tensor.offset(), tensor.bytes());
+    Buffer view = mappingOf(tensor).slice(tensor.offset(), tensor.bytes());
     tensors.add(new Tensor(tensor, view));
     Scope scope = plan.scope();
     if (scope != null) {
@@ -132,9 +134,14 @@ final class Loader {
     window.arrived(tensor.bytes());
   }
 
-  private Buffer mappingOf(ModelFile file) throws IOException {
+  private Buffer mappingOf(StoredTensor tensor) throws IOException {
+    ModelFile file = tensor.file();
     if (plan.mapping().options().isEmpty()) {
-      return file.content();
+      try {
+        return file.content(tensor.end());
+      } catch (UncheckedIOException e) {
+        throw tensor.failure(e);
+      }
     }
     Buffer mapping = mappings.get(file);
     if (mapping == null) {
@@ -196,6 +203,8 @@ final class Loader {
   }
 
   private static boolean isSmall(StoredTensor tensor) {
-    return tensor.bytes() < SMALL_BYTES && tensor.layout().isOneRange() && !tensor.file().isParked();
+    return tensor.bytes() < SMALL_BYTES
+        && tensor.layout().isOneRange()
+        && !tensor.file().isParked();
   }
 }

@@ -58,10 +58,14 @@ public final class Metadata {
     return get(key, Number.class, "a double").doubleValue();
   }
 
-  /** Returns an array of strings, such as a vocabulary, as a list that cannot be changed. */
-  public List<String> getStrings(String key) {
+  /** Returns a copy of an array of strings, such as a vocabulary. */
+  public String[] getStrings(String key) {
     List<?> items = array(key, String.class, "an array of strings");
-    return List.of(items.toArray(new String[0]));
+    String[] strings = new String[items.size()];
+    for (int i = 0; i < strings.length; i++) {
+      strings[i] = (String) items.get(i);
+    }
+    return strings;
   }
 
   /** Returns a copy of an array of integers. */
@@ -69,7 +73,7 @@ public final class Metadata {
     List<?> items = array(key, Long.class, "an array of ints");
     int[] ints = new int[items.size()];
     for (int i = 0; i < ints.length; i++) {
-      ints[i] = narrow(key, (Long) items.get(i), "an array of ints");
+      ints[i] = narrow(key, items.get(i), "an array of ints");
     }
     return ints;
   }
@@ -97,20 +101,19 @@ public final class Metadata {
 
   private List<?> array(String key, Class<?> itemType, String wanted) {
     List<?> items = get(key, List.class, wanted);
-    for (Object item : items) {
-      if (!itemType.isInstance(item)) {
-        throw mismatch(key, "an array that holds " + describe(item), wanted);
-      }
+    // An array's items have one type, and a vocabulary is too long to look at twice.
+    if (!items.isEmpty() && !itemType.isInstance(items.getFirst())) {
+      throw mismatch(key, describe(items), wanted);
     }
     return items;
   }
 
-  private int narrow(String key, long value, String wanted) {
-    if (value != (int) value) {
+  private int narrow(String key, Object value, String wanted) {
+    if (!(value instanceof Long number) || number.longValue() != number.intValue()) {
       String holder = values.get(key) instanceof List ? "an array that holds " : "";
       throw mismatch(key, holder + describe(value), wanted);
     }
-    return (int) value;
+    return number.intValue();
   }
 
   private static String describe(Object value) {

@@ -56,7 +56,8 @@ public final class Model implements AutoCloseable {
   /**
    * Opens a model, which the caller must close. If this throws, nothing stays mapped.
    *
-   * @throws ModelFileException if it is missing, damaged, ambiguous, past a limit or in another format
+   * @throws ModelFileException if it is missing, damaged, ambiguous, past a limit or in another
+   *     format
    */
   public static Model open(Path path) throws IOException {
     Catalog catalog = new Catalog();

@@ -4,7 +4,6 @@ import dev.sluice.Buffer;
 import dev.sluice.MapOption;
 import java.io.IOException;
 import java.io.InputStream;
-import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
@@ -18,15 +17,13 @@ import java.util.Set;
  */
 final class ModelFile implements AutoCloseable {
   private final Path path;
-  private final Buffer content;
-  private final BasicFileAttributes attributes;
+  private final OpenFile file;
   private volatile boolean isParked;
   private volatile boolean isClosed;
 
-  private ModelFile(Path path, Buffer content, BasicFileAttributes attributes) {
+  private ModelFile(Path path, OpenFile file) {
     this.path = path;
-    this.content = content;
-    this.attributes = attributes;
+    this.file = file;
   }
 
   /** Opens a file, which the caller must close. */
@@ -41,32 +38,31 @@ final class ModelFile implements AutoCloseable {
     if (Files.exists(path) && !Files.isRegularFile(path)) {
       throw new ModelFileException(path, "not a regular file");
     }
-    BasicFileAttributes attributes = Files.readAttributes(path, BasicFileAttributes.class);
-    return new ModelFile(path, Buffer.map(path).tag(path.toString()), attributes);
+    return new ModelFile(path, OpenFile.open(path));
   }
 
   Path path() {
     return path;
   }
 
-  /** Returns the bytes of a file that is not parked. */
-  Buffer content() {
-    return content;
+  /** Returns the bytes of a file that is not parked, of which those up to some end are needed. */
+  Buffer content(long end) {
+    return file.mapping(end);
   }
 
   /** Gives up the descriptor, for a model of more files than the process may hold open. */
   void park() {
     isParked = true;
-    content.close();
+    file.close();
   }
 
   boolean isParked() {
     return isParked;
   }
 
-  /** Returns this very file open, whether or not it is parked. The caller must close the result. */
+  /** Returns a parked file open again. The caller must close the result. */
   ModelFile reopen() throws IOException {
-    return new ModelFile(path, isParked ? mapAgain(Set.of()) : content.retain(), attributes);
+    return new ModelFile(path, new OpenFile(path, file.attributes(), mapAgain(Set.of())));
   }
 
   /** Returns a second mapping of this very file, which the caller must close. */
@@ -81,7 +77,8 @@ final class ModelFile implements AutoCloseable {
       throw new ModelFileException(path, "has been deleted since the model was opened", e);
     }
     try {
-      BasicFileAttributes now = Files.readAttributes(path, BasicFileAttributes.class);
+      BasicFileAttributes attributes = file.attributes();
+      BasicFileAttributes now = OpenFile.attributesOf(path);
       // A new file may get the key of one that nobody holds open.
       if (again.size() != size()
           || !Objects.equals(now.fileKey(), attributes.fileKey())
@@ -96,13 +93,17 @@ final class ModelFile implements AutoCloseable {
   }
 
   long size() {
-    return content.size();
+    return file.size();
+  }
+
+  void read(long position, byte[] into, int offset, int length) {
+    file.read(position, into, offset, length);
   }
 
   /** Returns the first bytes, or all of them if there are fewer. */
   byte[] head(int bytes) {
     byte[] head = new byte[(int) Math.min(bytes, size())];
-    content.readArray(0, head);
+    read(0, head, 0, head.length);
     return head;
   }
 
@@ -123,7 +124,7 @@ final class ModelFile implements AutoCloseable {
         if (count == 0) {
           return length == 0 ? 0 : -1;
         }
-        content.read(position, MemorySegment.ofArray(into).asSlice(offset, count));
+        file.read(position, into, offset, count);
         position += count;
         return count;
       }
@@ -154,6 +155,6 @@ final class ModelFile implements AutoCloseable {
   @Override
   public void close() {
     isClosed = true;
-    content.close();
+    file.close();
   }
 }

@@ -17,7 +17,10 @@ final class Names {
   /** Lists the first few items, and counts the others. */
   static String few(List<?> items) {
     String rest = items.size() > SHOWN ? " and " + (items.size() - SHOWN) + " more" : "";
-    return items.stream().limit(SHOWN).map(String::valueOf).collect(Collectors.joining(", ", "", rest));
+    return items.stream()
+        .limit(SHOWN)
+        .map(String::valueOf)
+        .collect(Collectors.joining(", ", "", rest));
   }
 
   static String ofFiles(List<Path> files) {

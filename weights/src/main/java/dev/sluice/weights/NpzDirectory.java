@@ -85,13 +85,15 @@ final class NpzDirectory {
     }
     if (count > 0 && members.isEmpty() && unreadable.isEmpty()) {
       throw file.problem(
-          isKeras ? ForeignFormats.KERAS_ZIP : "a zip archive with no .npy member; unpack it first");
+          isKeras
+              ? ForeignFormats.KERAS_ZIP
+              : "a zip archive with no .npy member; unpack it first");
     }
   }
 
   private long findEnd() throws ModelFileException {
     byte[] tail = new byte[(int) Math.min(file.size(), END_BYTES + 0xFFFF)];
-    file.content().readArray(file.size() - tail.length, tail);
+    file.read(file.size() - tail.length, tail, 0, tail.length);
     int found = new String(tail, ISO_8859_1).lastIndexOf(END, tail.length - END_BYTES);
     if (found < 0) {
       throw file.problem(

@@ -92,7 +92,8 @@ final class Reads implements AutoCloseable {
   private void range(StoredTensor tensor, Buffer whole, long stepBytes) throws IOException {
     for (long done = 0; done < tensor.bytes(); done += stepBytes) {
       long bytes = Math.min(stepBytes, tensor.bytes() - done);
-      try (Buffer source = tensor.file().content().slice(tensor.offset() + done, bytes);
+      long offset = tensor.offset() + done;
+      try (Buffer source = tensor.file().content(offset + bytes).slice(offset, bytes);
           Buffer target = whole.slice(done, bytes)) {
         window.start(tensor, bytes, () -> source.copyToAsync(target));
       }
@@ -114,7 +115,11 @@ final class Reads implements AutoCloseable {
         window.start(
             tensor,
             count * rowBytes,
-            () -> tensor.file().content().copyRegionsToAsync(target, List.of(region)));
+            () ->
+                tensor
+                    .file()
+                    .content(region.sourceEnd())
+                    .copyRegionsToAsync(target, List.of(region)));
       }
     }
   }
@@ -143,7 +148,7 @@ final class Reads implements AutoCloseable {
    * Returns null if the host has no room or the read fails: a direct read then names the tensor.
    */
   private static @Nullable Buffer piece(ModelFile file, long offset, long bytes) {
-    try (Buffer source = file.content().slice(offset, bytes)) {
+    try (Buffer source = file.content(offset + bytes).slice(offset, bytes)) {
       return source.copyToNew(Pool.HOST.device(0));
     } catch (OutOfPoolMemoryException | UncheckedIOException _) {
       return null;

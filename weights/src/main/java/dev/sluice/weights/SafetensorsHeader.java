@@ -22,8 +22,8 @@ import java.util.stream.Stream;
 
 /**
  * Reads a safetensors header: a 64-bit length, then that much JSON, which places each tensor in the
- * data that follows. Within {@link Limits}, it accepts what the reference implementation does,
- * and lists a tensor of an unknown type.
+ * data that follows. Within {@link Limits}, it accepts what the reference implementation does, and
+ * lists a tensor of an unknown type.
  */
 final class SafetensorsHeader {
   static final Map<String, DType> DTYPES =
@@ -136,7 +136,8 @@ final class SafetensorsHeader {
     List<StoredTensor> inOrder = new ArrayList<>(tensors.values());
     inOrder.sort(StoredTensor.FILE_ORDER);
     checkLayout(inOrder);
-    inOrder.replaceAll(tensor -> DTYPES.containsKey(tensor.dtype().name()) ? tensor : unknown(tensor));
+    inOrder.replaceAll(
+        tensor -> DTYPES.containsKey(tensor.dtype().name()) ? tensor : unknown(tensor));
     return inOrder;
   }
 

@@ -50,7 +50,8 @@ final class SafetensorsWriter {
     }
   }
 
-  static void writeIndex(FileChannel channel, Map<String, String> shardOfTensor, long bytes, String replaced)
+  static void writeIndex(
+      FileChannel channel, Map<String, String> shardOfTensor, long bytes, String replaced)
       throws IOException {
     try (JsonGenerator json = generator(channel).useDefaultPrettyPrinter()) {
       json.writeStartObject();

@@ -16,7 +16,8 @@ import java.util.Map;
  * {@code model.safetensors.index.json}, whose {@code weight_map} gives each tensor's file.
  *
  * @param replaced the stamp of the single file that these shards were saved over, or empty. A save
- *     deletes that file last, and one that is killed just before must not leave an ambiguous folder.
+ *     deletes that file last, and one that is killed just before must not leave an ambiguous
+ *     folder.
  */
 record ShardIndex(Map<String, Path> shardOfTensor, String replaced) {
   /** A key of the index's {@code metadata}, where other readers allow any. */

@@ -52,7 +52,8 @@ final class ShardedSave {
       }
       long bytes = shards.stream().mapToLong(SafetensorsWriter::bytesOf).sum();
       String replaced = stampOfSingleFile();
-      pending.add(write(index, out -> SafetensorsWriter.writeIndex(out, shardOfTensor, bytes, replaced)));
+      pending.add(
+          write(index, out -> SafetensorsWriter.writeIndex(out, shardOfTensor, bytes, replaced)));
       if (Files.notExists(index) && !before.safetensors().isEmpty()) {
         indexOldModel();
       }

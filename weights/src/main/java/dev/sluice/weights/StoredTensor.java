@@ -22,7 +22,8 @@ record StoredTensor(
     Layout layout)
     implements TensorInfo {
   static final Comparator<StoredTensor> FILE_ORDER =
-      Comparator.comparingLong(StoredTensor::offset).thenComparingLong(StoredTensor::bytes);
+      (a, b) ->
+          a.offset == b.offset ? Long.compare(a.bytes, b.bytes) : Long.compare(a.offset, b.offset);
 
   /** Returns the size of a tensor that a header describes, or refuses the header. */
   static long sizeOf(ModelFile file, String name, DType dtype, long[] shape)

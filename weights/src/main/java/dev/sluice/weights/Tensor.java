@@ -10,8 +10,8 @@ import java.util.Arrays;
 import java.util.Optional;
 
 /**
- * A buffer with a name, a type and a shape. It does not own
- * the buffer: whoever loaded or allocated that closes it. Immutable.
+ * A buffer with a name, a type and a shape. It does not own the buffer: whoever loaded or allocated
+ * that closes it. Immutable.
  */
 public final class Tensor implements TensorInfo {
   private final String name;
@@ -22,10 +22,17 @@ public final class Tensor implements TensorInfo {
   private final Buffer buffer;
 
   Tensor(StoredTensor stored, Buffer buffer) {
-    this(stored.name(), stored.dtype(), stored.dimensions(), stored.byteOrder(), stored.isFortranOrder(), buffer);
+    this(
+        stored.name(),
+        stored.dtype(),
+        stored.dimensions(),
+        stored.byteOrder(),
+        stored.isFortranOrder(),
+        buffer);
   }
 
-  private Tensor(String name, DType dtype, long[] shape, ByteOrder order, boolean isFortran, Buffer buffer) {
+  private Tensor(
+      String name, DType dtype, long[] shape, ByteOrder order, boolean isFortran, Buffer buffer) {
     this.name = name;
     this.dtype = dtype;
     this.shape = shape;
@@ -52,12 +59,13 @@ public final class Tensor implements TensorInfo {
           "tensor '%s' needs %s bytes for %s%s, but its buffer has %s"
               .formatted(name, bytes, dtype, Arrays.toString(dimensions), buffer.size()));
     }
-    return new Tensor(requireNonNull(name, "name"), dtype, dimensions, ByteOrder.LITTLE_ENDIAN, false, buffer);
+    return new Tensor(
+        requireNonNull(name, "name"), dtype, dimensions, ByteOrder.LITTLE_ENDIAN, false, buffer);
   }
 
   /**
-   * Converts this tensor as {@link LoadOptions#as(DType)} does, on the calling thread and into a new
-   * buffer, which the caller must close.
+   * Converts this tensor as {@link LoadOptions#as(DType)} does, on the calling thread and into a
+   * new buffer, which the caller must close.
    *
    * @throws IllegalArgumentException if there is no conversion between the two types
    * @throws OutOfPoolMemoryException if the device refuses

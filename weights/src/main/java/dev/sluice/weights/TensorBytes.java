@@ -24,7 +24,8 @@ final class TensorBytes {
   private TensorBytes() {}
 
   /** Reads a range of a tensor. A deflated one must be read whole. */
-  static void read(StoredTensor tensor, long from, long to, Sink<IOException> sink) throws IOException {
+  static void read(StoredTensor tensor, long from, long to, Sink<IOException> sink)
+      throws IOException {
     Layout layout = tensor.layout();
     ZipMember deflated = layout.deflated();
     if (deflated != null) {
@@ -33,7 +34,7 @@ final class TensorBytes {
         in.transferTo(OutputStream.nullOutputStream()); // The checksum covers the rest too.
       }
     } else if (layout.isOneRange()) {
-      readRange(tensor.file().content(), tensor.offset(), from, to, sink);
+      readRange(tensor.file().content(tensor.offset() + to), tensor.offset(), from, to, sink);
     } else {
       InputStream in = tensor.file().stream(0, tensor.file().size());
       readRows(
@@ -46,7 +47,8 @@ final class TensorBytes {
   }
 
   /** Reads a range of the bytes that start at some offset in a buffer. */
-  static <E extends Exception> void readRange(Buffer source, long start, long from, long to, Sink<E> sink) throws E {
+  static <E extends Exception> void readRange(
+      Buffer source, long start, long from, long to, Sink<E> sink) throws E {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment staging = arena.allocate(Math.min(PIECE_BYTES, to - from));
       for (long at = from; at < to; at += PIECE_BYTES) {
@@ -57,7 +59,8 @@ final class TensorBytes {
     }
   }
 
-  private static void readRows(StoredTensor tensor, InputStream in, long from, long to, Sink<IOException> sink)
+  private static void readRows(
+      StoredTensor tensor, InputStream in, long from, long to, Sink<IOException> sink)
       throws IOException {
     Layout layout = tensor.layout();
     long rowBytes = layout.rowBytes() == 0 ? Long.MAX_VALUE : layout.rowBytes();
@@ -68,7 +71,8 @@ final class TensorBytes {
       if (at > from && at % rowBytes == 0) {
         in.skipNBytes(layout.stride() - rowBytes);
       }
-      int count = (int) Math.min(piece.length - filled, Math.min(rowBytes - at % rowBytes, to - at));
+      int count =
+          (int) Math.min(piece.length - filled, Math.min(rowBytes - at % rowBytes, to - at));
       filled += in.readNBytes(piece, filled, count);
       at += count;
       if (filled == piece.length || at == to) {

@@ -14,12 +14,14 @@ public sealed interface TensorInfo permits Tensor, StoredTensor {
   /** Returns a copy of the dimensions, outermost first. A scalar has none. */
   long[] shape();
 
-  /** Returns the size of the elements together, or 0 if they are {@link #whyUnreadable unreadable}. */
+  /**
+   * Returns the size of the elements together, or 0 if they are {@link #whyUnreadable unreadable}.
+   */
   long bytes();
 
   /**
-   * Returns the order of the bytes in an element, which only a conversion changes. A NumPy structure is
-   * big-endian if any of its fields is; its type's name says which.
+   * Returns the order of the bytes in an element, which only a conversion changes. A NumPy
+   * structure is big-endian if any of its fields is; its type's name says which.
    */
   ByteOrder byteOrder();
 

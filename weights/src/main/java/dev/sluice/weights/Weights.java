@@ -36,7 +36,8 @@ public final class Weights implements AutoCloseable {
 
   /**
    * Takes over tensors of any pools: closing the result closes their buffers. {@linkplain
-   * dev.sluice.Buffer#retain Retain} one to keep it. If this throws, the caller still owns them all.
+   * dev.sluice.Buffer#retain Retain} one to keep it. If this throws, the caller still owns them
+   * all.
    *
    * @throws IllegalArgumentException if two have one name
    */

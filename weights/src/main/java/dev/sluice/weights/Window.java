@@ -12,7 +12,10 @@ import java.util.concurrent.CompletionException;
 import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 
-/** A load's transfers and tasks in flight, bounded in number and bytes, and the progress that they make. */
+/**
+ * A load's transfers and tasks in flight, bounded in number and bytes, and the progress that they
+ * make.
+ */
 final class Window {
   private static final long BYTES = 256 * Sizes.MIB;
   private static final int TRANSFERS = 64;

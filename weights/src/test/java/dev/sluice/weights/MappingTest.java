@@ -113,6 +113,25 @@ class MappingTest extends ModelTestBase {
   }
 
   @Test
+  @EnabledOnOs(OS.LINUX)
+  void aFileThatLosesItsNameBeforeItIsMappedStillLoads() throws IOException {
+    Path file = uniform(1, 100);
+    try (Model replaced = Model.open(file);
+        Model deleted = Model.open(file)) {
+      assertThat(DISK.stats().mappedBytes()).isZero();
+      Path other = new SafetensorsFile().add("t0", random(100, 5)).write(folder.resolve("other"));
+      Files.move(other, file, StandardCopyOption.REPLACE_EXISTING);
+      try (Weights weights = replaced.load(LoadOptions.to(HOST))) {
+        assertThat(bytesOf(weights.get("t0"))).isEqualTo(random(100, 0));
+      }
+      Files.delete(file);
+      try (Weights weights = deleted.load(LoadOptions.mapped())) {
+        assertThat(bytesOf(weights.get("t0"))).isEqualTo(random(100, 0));
+      }
+    }
+  }
+
+  @Test
   @EnabledOnOs({OS.LINUX, OS.MAC})
   void aReplacedFileIsNotMappedUnderTheOldHeader() throws IOException {
     Path file = uniform(1, 100);

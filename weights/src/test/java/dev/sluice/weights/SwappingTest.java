@@ -47,6 +47,20 @@ class SwappingTest extends ModelTestBase {
   }
 
   @Test
+  void weightsTakeOverTensorsOfOnesOwn() {
+    Tensor first = Tensor.of("a", DType.U8, HOST.allocate(3), 3);
+    Tensor second = Tensor.of("b", DType.U8, DISK.allocate(4), 4);
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Weights.of(List.of(first, second, first)))
+        .withMessageContaining("'a' is there twice");
+    try (Weights weights = Weights.of(List.of(second, first))) {
+      assertThat(weights.tensors()).containsExactly(first, second);
+      assertThat(weights.bytes()).isEqualTo(7);
+    }
+    assertThatIllegalStateException().isThrownBy(() -> bytesOf(first));
+  }
+
+  @Test
   void aWrongSlotIsRefusedUntouched() throws IOException {
     Path file = uniform(1, SIZE);
     try (Model model = Model.open(file);
