@@ -2,6 +2,7 @@
 @org.jspecify.annotations.NullMarked
 module dev.sluice.dlpack {
   requires transitive dev.sluice;
+  requires transitive dev.sluice.weights;
 
   exports dev.sluice.dlpack;
 }

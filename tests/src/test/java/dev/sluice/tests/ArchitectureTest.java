@@ -104,7 +104,7 @@ class ArchitectureTest {
       dev.sluice.vulkan      | dev.sluice.spi dev.sluice.internal org.lwjgl..
       dev.sluice.weights     | dev.sluice.internal com.fasterxml.jackson.core..
       dev.sluice.djl         | dev.sluice.weights dev.sluice.dlpack dev.sluice.engines ai.djl..
-      dev.sluice.dlpack      | jcuda..
+      dev.sluice.dlpack      | dev.sluice.weights jcuda..
       dev.sluice.engines     | dev.sluice.internal
       dev.sluice.micrometer  | io.micrometer..
       dev.sluice.onnxruntime | dev.sluice.engines ai.onnxruntime..

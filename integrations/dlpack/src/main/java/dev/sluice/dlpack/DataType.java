@@ -1,5 +1,7 @@
 package dev.sluice.dlpack;
 
+import dev.sluice.weights.DType;
+
 /**
  * DLPack's {@code DLDataType}, in native byte order. Elements that are not whole bytes are packed.
  * Immutable.
@@ -10,6 +12,11 @@ package dev.sluice.dlpack;
  */
 public record DataType(int code, int bits, int lanes) {
   private static final int COMPLEX = 5;
+  private static final int FLOAT8_E4M3FN = 10;
+  private static final int FLOAT8_E4M3FNUZ = 11;
+  private static final int FLOAT8_E5M2 = 12;
+  private static final int FLOAT8_E5M2FNUZ = 13;
+  private static final int FLOAT8_E8M0 = 14;
   private static final int FLOAT6_E2M3 = 15;
   private static final int FLOAT6_E3M2 = 16;
   private static final int FLOAT4_E2M1 = 17;
@@ -41,6 +48,45 @@ public record DataType(int code, int bits, int lanes) {
       throw new IllegalArgumentException(
           "DLPack has no type of code %d with %d bits and %d lanes".formatted(code, bits, lanes));
     }
+  }
+
+  /**
+   * Returns DLPack's type for a tensor's. A GGUF type does not show its byte order, so check {@link
+   * dev.sluice.weights.TensorInfo#byteOrder} too.
+   *
+   * @throws IllegalArgumentException if the type is quantised, a big-endian one of NumPy, or no
+   *     number
+   */
+  public static DataType of(DType type) {
+    if (type.name().startsWith(">") && type.blockBytes() > 1) {
+      throw new IllegalArgumentException("DLPack has no big-endian type, such as " + type);
+    }
+    return switch (type.standard().name()) {
+      case "BOOL" -> BOOL;
+      case "I8" -> INT8;
+      case "I16" -> INT16;
+      case "I32" -> INT32;
+      case "I64" -> INT64;
+      case "U8" -> UINT8;
+      case "U16" -> UINT16;
+      case "U32" -> UINT32;
+      case "U64" -> UINT64;
+      case "F16" -> FLOAT16;
+      case "F32" -> FLOAT32;
+      case "F64" -> FLOAT64;
+      case "BF16" -> BFLOAT16;
+      case "C64" -> new DataType(COMPLEX, 64, 1);
+      case "<c16" -> new DataType(COMPLEX, 128, 1);
+      case "F8_E4M3" -> new DataType(FLOAT8_E4M3FN, 8, 1);
+      case "F8_E4M3FNUZ" -> new DataType(FLOAT8_E4M3FNUZ, 8, 1);
+      case "F8_E5M2" -> new DataType(FLOAT8_E5M2, 8, 1);
+      case "F8_E5M2FNUZ" -> new DataType(FLOAT8_E5M2FNUZ, 8, 1);
+      case "F8_E8M0" -> new DataType(FLOAT8_E8M0, 8, 1);
+      case "F6_E2M3" -> new DataType(FLOAT6_E2M3, 6, 1);
+      case "F6_E3M2" -> new DataType(FLOAT6_E3M2, 6, 1);
+      case "F4" -> new DataType(FLOAT4_E2M1, 4, 1);
+      default -> throw new IllegalArgumentException("DLPack has no type for " + type);
+    };
   }
 
   int elementBits() {
