@@ -6,14 +6,15 @@ import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Block;
 import ai.djl.nn.Parameter;
-import ai.djl.nn.SymbolBlock;
 import ai.djl.training.initializer.Initializer;
 import ai.djl.util.Pair;
+import dev.sluice.weights.DType;
 import dev.sluice.weights.Tensor;
 import dev.sluice.weights.Weights;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -22,19 +23,21 @@ import java.util.function.UnaryOperator;
 /** Gives a block's parameters their tensors, all or none. */
 final class Assignment {
   private static final int PROBLEMS_SHOWN = 20;
+  private static final List<String> STATISTICS = List.of("running_mean", "running_var");
 
   private final Block block;
   private final Weights weights;
   private final UnaryOperator<String> names;
+  private final ScriptParameters scripted;
 
   Assignment(Block block, Weights weights, UnaryOperator<String> names) {
     this.block = block;
     this.weights = weights;
     this.names = names;
+    scripted = new ScriptParameters(block);
   }
 
   void run(NDManager manager, Shape[] inputShapes) {
-    refuseTorchScript(block);
     List<Parameter> blank =
         block.getParameters().values().stream().filter(each -> !each.isInitialized()).toList();
     try {
@@ -46,14 +49,6 @@ final class Assignment {
       blank.forEach(Parameter::close);
       throw e;
     }
-  }
-
-  private static void refuseTorchScript(Block block) {
-    if (block instanceof SymbolBlock) {
-      throw new UnsupportedOperationException(
-          "a TorchScript module keeps its parameters itself, and DJL cannot replace them");
-    }
-    block.getChildren().values().forEach(Assignment::refuseTorchScript);
   }
 
   /** Only initializing tells the shapes. The arrays that it makes are never touched. */
@@ -81,23 +76,27 @@ final class Assignment {
   }
 
   private Map<Parameter, Tensor> match() {
-    Map<Parameter, Tensor> matches = new HashMap<>();
+    Map<Parameter, Tensor> matches = new LinkedHashMap<>();
+    for (Pair<String, Parameter> entry : block.getParameters()) {
+      if (entry.getValue().getArray().isReleased()) {
+        throw new IllegalStateException("parameter '%s' is closed".formatted(entry.getKey()));
+      }
+      tensorOf(entry.getKey()).ifPresent(tensor -> matches.putIfAbsent(entry.getValue(), tensor));
+    }
     List<String> problems = new ArrayList<>();
     for (Pair<String, Parameter> entry : block.getParameters()) {
       String what = "parameter '%s'".formatted(entry.getKey());
+      Parameter parameter = entry.getValue();
       Optional<Tensor> found = tensorOf(entry.getKey());
-      if (found.isEmpty()) {
+      if (found.isPresent()) {
+        String name = found.get().name();
+        mismatch(found.get(), parameter)
+            .ifPresent(why -> problems.add("%s: tensor '%s' %s".formatted(what, name, why)));
+      } else if (!scripted.isTiedTo(parameter, matches.keySet())) {
         problems.add("%s: there is no tensor '%s'".formatted(what, names.apply(entry.getKey())));
-        continue;
       }
-      Tensor tensor = found.get();
-      if (entry.getValue().getArray().isReleased()) {
-        throw new IllegalStateException(what + " is closed");
-      }
-      mismatch(tensor, entry.getValue().getArray())
-          .ifPresent(why -> problems.add("%s: tensor '%s' %s".formatted(what, tensor.name(), why)));
-      matches.putIfAbsent(entry.getValue(), tensor);
     }
+    problems.addAll(unreachableStatistics(matches));
     if (!problems.isEmpty()) {
       int shown = Math.min(problems.size(), PROBLEMS_SHOWN);
       throw new IllegalArgumentException(
@@ -108,26 +107,49 @@ final class Assignment {
     return matches;
   }
 
-  private static Optional<String> mismatch(Tensor tensor, NDArray parameter) {
+  /** New weights with the old statistics would be a wrong model, and nothing would say so. */
+  private List<String> unreachableStatistics(Map<Parameter, Tensor> matches) {
+    return matches.entrySet().stream()
+        .filter(match -> scripted.contains(match.getKey()))
+        .map(match -> match.getValue().name())
+        .map(name -> name.substring(0, name.lastIndexOf('.') + 1))
+        .distinct()
+        .flatMap(layer -> STATISTICS.stream().flatMap(each -> weights.find(layer + each).stream()))
+        .filter(tensor -> !matches.containsValue(tensor))
+        .map(
+            tensor ->
+                "tensor '%s' is for a buffer of the TorchScript module, which DJL cannot reach; leave it out to keep the module's own"
+                    .formatted(tensor.name()))
+        .toList();
+  }
+
+  /** Returns the type to give a parameter. PyTorch narrows to BF16 as it copies into a module. */
+  private DataType typeOf(Parameter parameter) {
+    return scripted.isBf16(parameter) ? DataType.FLOAT32 : parameter.getArray().getDataType();
+  }
+
+  private Optional<String> mismatch(Tensor tensor, Parameter parameter) {
     Optional<ElementType> type = ElementType.find(tensor.dtype());
     if (type.isEmpty()) {
       return Optional.of(ElementType.lacking(tensor.dtype()));
     }
-    long[] shape = parameter.getShape().getShape();
-    if (type.get().djl == parameter.getDataType() && Arrays.equals(shape, tensor.shape())) {
+    DataType wanted = typeOf(parameter);
+    boolean converts = type.get().djl.isFloating() && wanted.isFloating();
+    long[] shape = parameter.getArray().getShape().getShape();
+    if ((converts || type.get().djl == wanted) && Arrays.equals(shape, tensor.shape())) {
       return Optional.empty();
     }
     return Optional.of(
         "is %s%s, not %s%s"
             .formatted(
-                type.get().djl.name(),
+                ElementType.isWidened(tensor.dtype()) ? tensor.dtype() : type.get().djl.name(),
                 Arrays.toString(tensor.shape()),
-                parameter.getDataType().name(),
+                scripted.isBf16(parameter) ? DType.BF16 : wanted.name(),
                 Arrays.toString(shape)));
   }
 
   /** Makes every array before it changes any parameter. */
-  private static void install(Map<Parameter, Tensor> matches) {
+  private void install(Map<Parameter, Tensor> matches) {
     Map<Parameter, NDArray> fresh = new HashMap<>();
     try {
       matches.forEach(
@@ -135,13 +157,21 @@ final class Assignment {
             NDArray old = parameter.getArray();
             // Not in the array's own manager, which a model may have capped.
             try (NDManager scratch = NDManager.newBaseManager(old.getDevice(), "PyTorch")) {
-              NDArray array = DjlWeights.toArray(scratch, tensor);
+              NDArray array =
+                  DjlWeights.toArray(scratch, tensor, ElementType.of(typeOf(parameter)));
               array.detach();
               fresh.put(parameter, array);
-              array.setRequiresGradient(old.hasGradient());
+              array.setRequiresGradient(!scripted.contains(parameter) && old.hasGradient());
             }
           });
-      fresh.forEach((parameter, array) -> parameter.getArray().intern(array));
+      fresh.forEach(
+          (parameter, array) -> {
+            if (scripted.contains(parameter)) {
+              ScriptParameters.overwrite(parameter, array);
+            } else {
+              parameter.getArray().intern(array);
+            }
+          });
     } finally {
       fresh.values().forEach(NDArray::close);
     }

@@ -6,6 +6,7 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Block;
 import dev.sluice.Pool;
+import dev.sluice.weights.DType;
 import dev.sluice.weights.LoadOptions;
 import dev.sluice.weights.Tensor;
 import dev.sluice.weights.TensorInfo;
@@ -13,14 +14,16 @@ import dev.sluice.weights.Weights;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Map;
 import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 
 /**
  * Weight files as DJL's arrays and parameters. Each tensor is shared or copied as in {@link
- * Djl#toArray}, and a big-endian one is converted. The arrays outlive the {@link Weights}, which
- * stay the caller's. A call that fails leaves no array behind. Thread-safe, except that a block
- * must not run while its parameters are assigned.
+ * Djl#toArray}, a big-endian one is converted, and one of BF16, F8_E4M3 or F8_E5M2, which DJL
+ * lacks, is widened to F32. The arrays outlive the {@link Weights}, which stay the caller's. A call
+ * that fails leaves no array behind. Thread-safe, except that a block must not run while its
+ * parameters are assigned.
  */
 public final class DjlWeights {
   private DjlWeights() {}
@@ -40,10 +43,13 @@ public final class DjlWeights {
     LoadOptions checking =
         options.only(
             tensor -> {
-              typeOf(tensor);
+              if (tensor.whyUnreadable().isEmpty()) {
+                typeOf(tensor);
+              }
               return true;
             });
-    try (Weights weights = Weights.load(model, checking)) {
+    LoadOptions widening = checking.as(DType.F32, tensor -> ElementType.isWidened(tensor.dtype()));
+    try (Weights weights = Weights.load(model, widening)) {
       return toList(manager, weights.tensors());
     }
   }
@@ -70,14 +76,20 @@ public final class DjlWeights {
    * Makes tensors the parameters of a block: all of them, or none. Other tensors are ignored.
    *
    * <p>A block that is initialized keeps its arrays, their types and their managers, so its
-   * predictors see the new values. Any other is initialized here, without drawing random values:
-   * its arrays take the types of the tensors, and belong to {@code manager}.
+   * predictors see the new values, and floating-point tensors are converted to those types. Any
+   * other is initialized here, without drawing random values: its arrays take the types of the
+   * tensors, and belong to {@code manager}.
    *
-   * @param names gives the tensor's name for each key of {@link Block#getParameters}
+   * <p>A TorchScript module gets the values copied into its own tensors. DJL cannot reach its
+   * buffers, so they stay as they are, and weights that hold its running statistics are refused.
+   *
+   * @param names gives the tensor's name for each key of {@link Block#getParameters}, as {@link
+   *     #pyTorchNames} does
    * @param inputShapes as for {@link Block#initialize}; an initialized block needs none
-   * @throws IllegalArgumentException if a parameter has no tensor, or one of another shape or type;
-   *     it names them
-   * @throws UnsupportedOperationException if the block is, or holds, a TorchScript module
+   * @throws IllegalArgumentException if a parameter has no tensor, or one of another shape or of a
+   *     type that does not convert; it names them
+   * @throws UnsupportedOperationException if the block is, or holds, a frozen TorchScript module or
+   *     another engine's
    */
   public static void assign(
       NDManager manager,
@@ -89,7 +101,38 @@ public final class DjlWeights {
     new Assignment(block, weights, names).run(manager, inputShapes);
   }
 
-  static NDArray toArray(NDManager manager, Tensor tensor) {
+  /**
+   * Returns, for {@link #assign}, the names that a block's parameters have in a checkpoint of the
+   * same network in PyTorch: {@code 0.weight} for {@code 01Linear_weight}, and {@code 1.bias} for
+   * {@code 02BatchNorm_beta}. A child that was added under a name keeps it, and so do the
+   * parameters of a TorchScript module.
+   */
+  public static UnaryOperator<String> pyTorchNames(Block block) {
+    Map<String, String> names = PyTorchNames.of(block);
+    return key -> names.getOrDefault(key, key);
+  }
+
+  private static NDArray toArray(NDManager manager, Tensor tensor) {
+    return toArray(manager, tensor, typeOf(tensor));
+  }
+
+  /** Takes the tensor's own type, or for a floating-point tensor any such type. */
+  static NDArray toArray(NDManager manager, Tensor tensor, ElementType type) {
+    if (type.stored.equals(tensor.dtype().standard())) {
+      return unconverted(manager, tensor);
+    }
+    if (type == ElementType.F64) {
+      try (NDArray narrow = toArray(manager, tensor)) {
+        return narrow.toType(type.djl, true);
+      }
+    }
+    Tensor converted = tensor.copyAs(type.stored, Pool.HOST.device(0));
+    try (var _ = converted.buffer()) {
+      return unconverted(manager, converted);
+    }
+  }
+
+  private static NDArray unconverted(NDManager manager, Tensor tensor) {
     long[] shape = tensor.shape();
     boolean isTransposed = tensor.isFortranOrder() && shape.length > 1;
     long[] stored = isTransposed ? reversed(shape) : shape;

@@ -7,6 +7,7 @@ import java.lang.foreign.ValueLayout;
 import java.nio.ByteOrder;
 import java.util.Arrays;
 import java.util.Optional;
+import java.util.Set;
 
 /**
  * The types that work in DJL's PyTorch engine. {@link DataType} names more, but the engine's JNI
@@ -14,25 +15,28 @@ import java.util.Optional;
  */
 @SuppressWarnings("ImmutableEnumChecker")
 enum ElementType {
-  F16(DataType.FLOAT16, DType.F16, dev.sluice.dlpack.DataType.FLOAT16),
-  F32(DataType.FLOAT32, DType.F32, dev.sluice.dlpack.DataType.FLOAT32),
-  F64(DataType.FLOAT64, DType.F64, dev.sluice.dlpack.DataType.FLOAT64),
-  I8(DataType.INT8, DType.I8, dev.sluice.dlpack.DataType.INT8),
-  I32(DataType.INT32, DType.I32, dev.sluice.dlpack.DataType.INT32),
-  I64(DataType.INT64, DType.I64, dev.sluice.dlpack.DataType.INT64),
-  U8(DataType.UINT8, DType.U8, dev.sluice.dlpack.DataType.UINT8),
-  BOOL(DataType.BOOLEAN, DType.BOOL, dev.sluice.dlpack.DataType.BOOL);
+  F16(DataType.FLOAT16, DType.F16),
+  F32(DataType.FLOAT32, DType.F32),
+  F64(DataType.FLOAT64, DType.F64),
+  I8(DataType.INT8, DType.I8),
+  I32(DataType.INT32, DType.I32),
+  I64(DataType.INT64, DType.I64),
+  U8(DataType.UINT8, DType.U8),
+  BOOL(DataType.BOOLEAN, DType.BOOL);
 
   private static final int MAX_RANK = 64;
+
+  /** The engine lacks these, and F32 holds each of their values exactly. */
+  private static final Set<DType> WIDENED = Set.of(DType.BF16, DType.F8_E4M3, DType.F8_E5M2);
 
   final DataType djl;
   final DType stored;
   final dev.sluice.dlpack.DataType dlpack;
 
-  ElementType(DataType djl, DType stored, dev.sluice.dlpack.DataType dlpack) {
+  ElementType(DataType djl, DType stored) {
     this.djl = djl;
     this.stored = stored;
-    this.dlpack = dlpack;
+    dlpack = dev.sluice.dlpack.DataType.of(stored);
   }
 
   static ElementType of(DataType type) {
@@ -44,8 +48,13 @@ enum ElementType {
     throw new IllegalArgumentException("the array " + lacking(type));
   }
 
+  static boolean isWidened(DType type) {
+    return WIDENED.contains(type);
+  }
+
+  /** Returns the type of the array that a tensor becomes. */
   static Optional<ElementType> find(DType type) {
-    DType standard = type.standard();
+    DType standard = isWidened(type) ? DType.F32 : type.standard();
     return Arrays.stream(values()).filter(each -> each.stored.equals(standard)).findFirst();
   }
 

@@ -4,6 +4,7 @@ import static java.lang.foreign.ValueLayout.ADDRESS;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import ai.djl.pytorch.jni.JniUtils;
 import ai.djl.pytorch.jni.LibUtils;
 import dev.sluice.Buffer;
 import dev.sluice.dlpack.DLPack;
@@ -34,6 +35,9 @@ final class Libtorch {
   private static final MemoryLayout RETURNED_TENSOR =
       MemoryLayout.structLayout(JAVA_LONG, JAVA_LONG, JAVA_LONG);
 
+  /** {@code c10::ScalarType::BFloat16}. */
+  private static final int BFLOAT16 = 15;
+
   private static volatile @Nullable Libtorch instance;
 
   private final MethodHandle fromDlPack;
@@ -41,6 +45,9 @@ final class Libtorch {
   private final MethodHandle newHandle;
   private final MethodHandle dataPointer;
   private final MethodHandle strides;
+  private final MethodHandle scalarType;
+  private final MethodHandle reinterpret;
+  private final MethodHandle copy;
 
   private Libtorch() {
     Path file = Path.of(LibUtils.getLibtorchPath(), System.mapLibraryName("torch_cpu"));
@@ -59,6 +66,18 @@ final class Libtorch {
     newHandle = bind(library, "aoti_torch_new_tensor_handle", getter);
     dataPointer = bind(library, "aoti_torch_get_data_ptr", getter);
     strides = bind(library, "aoti_torch_get_strides", getter);
+    scalarType = bind(library, "aoti_torch_get_dtype", getter);
+    reinterpret =
+        bind(
+            library,
+            "aoti_torch__reinterpret_tensor",
+            FunctionDescriptor.of(
+                JAVA_INT, JAVA_LONG, JAVA_LONG, ADDRESS, JAVA_LONG, JAVA_LONG, ADDRESS));
+    copy =
+        bind(
+            library,
+            "aoti_torch_copy_",
+            FunctionDescriptor.of(JAVA_INT, JAVA_LONG, JAVA_LONG, JAVA_INT));
   }
 
   /** Binds the functions on first use. The engine must have started. */
@@ -103,6 +122,27 @@ final class Libtorch {
     }
   }
 
+  /**
+   * Copies between tensors of one shape. It writes through a plain alias, since PyTorch lets
+   * nothing write to a tensor that was loaded for inference, or to one that has a gradient.
+   */
+  void copy(long source, long target, long[] shape) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment sizes = arena.allocateFrom(JAVA_LONG, shape);
+      MemorySegment out = arena.allocate(JAVA_LONG);
+      long rank = shape.length;
+      check((int) reinterpret.invokeExact(target, rank, sizes, ask(strides, target), 0L, out));
+      long alias = out.get(JAVA_LONG, 0);
+      try {
+        check((int) copy.invokeExact(alias, source, /* non_blocking */ 0));
+      } finally {
+        JniUtils.deleteNDArray(alias);
+      }
+    } catch (Throwable e) {
+      throw unchecked(e);
+    }
+  }
+
   /** Returns a second handle on a tensor, which the caller must delete. */
   long retain(long handle) {
     return ask(newHandle, handle);
@@ -110,6 +150,11 @@ final class Libtorch {
 
   long address(long handle) {
     return ask(dataPointer, handle);
+  }
+
+  /** DJL reports this type as unknown. */
+  boolean isBf16(long handle) {
+    return (int) ask(scalarType, handle) == BFLOAT16;
   }
 
   /** Returns the step along the first dimension, in elements. */

@@ -40,9 +40,11 @@ final class DigitsExample {
 
   static float[] classify(Path file, float[] pixels) throws IOException, TranslateException {
     try (Model model = Model.newInstance("digits")) {
-      model.setBlock(network());
+      Block block = network();
+      model.setBlock(block);
       try (Weights weights = Weights.load(file, Pool.HOST.device(0))) {
-        DjlWeights.assign(model.getNDManager(), model.getBlock(), weights, key -> key, IMAGE);
+        DjlWeights.assign(
+            model.getNDManager(), block, weights, DjlWeights.pyTorchNames(block), IMAGE);
       }
       try (Predictor<float[], float[]> predictor = model.newPredictor(new Pixels())) {
         return predictor.predict(pixels);

@@ -44,6 +44,7 @@ class DjlWeightsTest extends OnPyTorch {
     manager.getEngine().setRandomSeed(1);
     Block original = DigitsExample.network();
     original.initialize(manager, FLOAT32, DigitsExample.IMAGE);
+    var names = DjlWeights.pyTorchNames(original);
     NDList parameters = new NDList();
     original
         .getParameters()
@@ -52,7 +53,7 @@ class DjlWeightsTest extends OnPyTorch {
               // None keeps its default, so one that was not assigned would show.
               NDArray initial = entry.getValue().getArray();
               parameters.add(initial.add(manager.randomUniform(0, 0.01f, initial.getShape())));
-              parameters.getLast().setName(entry.getKey());
+              parameters.getLast().setName(names.apply(entry.getKey()));
             });
     Path file = folder.resolve("digits.safetensors");
     try (var out = Files.newOutputStream(file)) {
@@ -60,7 +61,9 @@ class DjlWeightsTest extends OnPyTorch {
     }
     NDList decoded = NDList.decode(manager, Files.readAllBytes(file));
     Block reference = DigitsExample.network();
-    reference.getParameters().forEach(each -> each.getValue().setArray(decoded.get(each.getKey())));
+    reference
+        .getParameters()
+        .forEach(each -> each.getValue().setArray(decoded.get(names.apply(each.getKey()))));
     NDArray image = manager.randomUniform(0, 1, DigitsExample.IMAGE);
 
     float[] expected = forward(reference, image);
@@ -88,10 +91,37 @@ class DjlWeightsTest extends OnPyTorch {
   }
 
   @Test
-  void aTypeThatDjlLacksIsNamed() {
+  void bf16IsWidened() throws IOException {
+    NDArray loaded = DjlWeights.load(manager, SAMPLE).get("head.bias");
+    NDArray mapped = DjlWeights.load(manager, SAMPLE, LoadOptions.mapped()).get("head.bias");
+    try (Weights weights = Weights.load(SAMPLE, HOST)) {
+      Tensor bias = weights.get("head.bias");
+      short[] bits = new short[10];
+      bias.buffer().readArray(0, bits);
+      float[] expected = new float[bits.length];
+      for (int i = 0; i < bits.length; i++) {
+        expected[i] = Float.intBitsToFloat(bits[i] << 16);
+      }
+      for (NDArray array :
+          List.of(loaded, mapped, DjlWeights.toList(manager, List.of(bias)).head())) {
+        assertThat(array.toDevice(manager.getDevice(), true).toFloatArray())
+            .containsExactly(expected);
+      }
+    }
+    LoadOptions narrowing = LoadOptions.to(HOST).as(DType.BF16);
+    assertThat(DjlWeights.load(manager, SAMPLE, narrowing).stream().map(NDArray::getDataType))
+        .containsOnly(FLOAT32);
+  }
+
+  @Test
+  void aTypeThatDjlLacksIsNamed() throws IOException {
+    Path file = folder.resolve("shorts.safetensors");
+    try (Buffer buffer = floats(0)) {
+      Safetensors.save(file, List.of(Tensor.of("ids", DType.I16, buffer, 2)), Map.of());
+    }
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> DjlWeights.load(manager, SAMPLE))
-        .withMessageContaining("tensor 'head.weight' has the type BF16");
+        .isThrownBy(() -> DjlWeights.load(manager, file))
+        .withMessageContaining("tensor 'ids' has the type I16");
     assertThat(manager.getManagedArrays()).isEmpty();
   }
 
@@ -178,7 +208,7 @@ class DjlWeightsTest extends OnPyTorch {
       Map<String, String> names = Map.of("weight", "head.weight", "bias", "absent");
       assertThatIllegalArgumentException()
           .isThrownBy(() -> DjlWeights.assign(manager, block, weights, names::get))
-          .withMessageContaining("parameter 'weight': tensor 'head.weight' has the type BF16")
+          .withMessageContaining("parameter 'weight': tensor 'head.weight' is BF16[10, 32], not")
           .withMessageContaining("parameter 'bias': there is no tensor 'absent'");
     }
     assertThat(block.getParameters().get("bias").getArray().toFloatArray()).containsOnly(0);
