@@ -14,7 +14,9 @@ import dev.sluice.benchmarks.engines.Engines;
 import dev.sluice.benchmarks.engines.Overload;
 import dev.sluice.benchmarks.engines.Sleep;
 import dev.sluice.benchmarks.harness.Harness;
+import dev.sluice.benchmarks.loading.Convert;
 import dev.sluice.benchmarks.loading.DjlSuite;
+import dev.sluice.benchmarks.loading.GgufOpen;
 import dev.sluice.benchmarks.loading.Load;
 import dev.sluice.benchmarks.loading.Models;
 import dev.sluice.benchmarks.loading.Products;
@@ -42,6 +44,8 @@ enum Suite {
   PACKING("peak reserved over peak live bytes, for each trace and pool", Packing::report),
   ROUTES("every route at 256 MiB, beside a copy by hand", Routes::report),
   LOAD("a 2 GiB safetensors file into the host pool", Load::report),
+  CONVERT("a BF16 model as F32, beside the F32 file and Python", Convert::report),
+  GGUF("open a GGUF file of 128,000 tokens in a fresh JVM", GgufOpen::report),
   REGIONS("1,000 regions of 4 KiB in one call, beside one by one", Regions::report),
   PRODUCTS("Vector API products over leased weights, beside FileChannel.map", Products::report),
   NEIGHBOURS("readers of disk buffers, while small ones come and go", Neighbours::report),

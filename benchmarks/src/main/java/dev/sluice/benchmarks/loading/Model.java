@@ -5,6 +5,8 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import dev.sluice.Buffer;
 import dev.sluice.Device;
+import dev.sluice.weights.DType;
+import dev.sluice.weights.LoadOptions;
 import dev.sluice.weights.Tensor;
 import dev.sluice.weights.Weights;
 import java.io.FileOutputStream;
@@ -46,16 +48,20 @@ record Model(Path file, int tensors, long bytes) implements AutoCloseable {
 
   /** Writes a model of about that size through to the disk. */
   static Model generate(Path folder, long bytes) throws IOException {
+    return generate(folder, bytes, DType.F16); // NumPy has no BF16.
+  }
+
+  /** Likewise in some type, with the shapes that would have that size in F16. */
+  static Model generate(Path folder, long bytes, DType type) throws IOException {
     Map<String, List<Integer>> shapes = shapes(bytes);
     StringJoiner json = new StringJoiner(",", "{", "}");
     long end = 0;
     for (var tensor : shapes.entrySet()) {
       long start = end;
-      end += size(tensor.getValue());
-      // F16, because NumPy has no BF16.
+      end += size(tensor.getValue()) / Short.BYTES * type.blockBytes();
       json.add(
-          "\"%s\":{\"dtype\":\"F16\",\"shape\":%s,\"data_offsets\":[%s,%s]}"
-              .formatted(tensor.getKey(), tensor.getValue(), start, end));
+          "\"%s\":{\"dtype\":\"%s\",\"shape\":%s,\"data_offsets\":[%s,%s]}"
+              .formatted(tensor.getKey(), type, tensor.getValue(), start, end));
     }
     byte[] header = (json + " ".repeat(-json.length() & 7)).getBytes(UTF_8);
     Path file = Files.createTempFile(folder, "model", ".safetensors");
@@ -103,12 +109,23 @@ record Model(Path file, int tensors, long bytes) implements AutoCloseable {
 
   /** Likewise, with a look at the pools before anything is given back. */
   static long timeLoad(Path file, Device device, Runnable whenLoaded) throws IOException {
+    return time(file, device, false, whenLoaded);
+  }
+
+  /** Likewise for a BF16 file that is loaded as F32. */
+  static long timeWidening(Path file, Device device) throws IOException {
+    return time(file, device, true, () -> {});
+  }
+
+  private static long time(Path file, Device device, boolean widens, Runnable whenLoaded)
+      throws IOException {
+    LoadOptions options = LoadOptions.to(device);
     requireEmpty(device);
     long start = System.nanoTime();
-    try (Weights weights = Weights.load(file, device)) {
+    try (Weights weights = Weights.load(file, widens ? options.as(DType.F32) : options)) {
       long nanos = System.nanoTime() - start;
       whenLoaded.run();
-      check(weights);
+      check(weights, widens ? 2 : 1);
       return nanos;
     } finally {
       device.trim();
@@ -121,12 +138,13 @@ record Model(Path file, int tensors, long bytes) implements AutoCloseable {
     }
   }
 
-  private static void check(Weights weights) {
+  /** Widening BF16 keeps each element's last byte. */
+  private static void check(Weights weights, int growth) {
     long end = 0;
     byte[] last = {0};
     for (Tensor tensor : weights.tensors()) {
       Buffer buffer = tensor.buffer();
-      end += buffer.size();
+      end += buffer.size() / growth;
       buffer.readArray(buffer.size() - 1, last);
       if (last[0] != NOISE[(int) ((end - 1) % NOISE.length)]) {
         throw new IllegalStateException("the end of " + tensor.name() + " did not arrive");

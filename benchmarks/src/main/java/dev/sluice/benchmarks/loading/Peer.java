@@ -37,8 +37,15 @@ final class Peer implements AutoCloseable {
   }
 
   static Peer python(Model model) throws IOException {
-    String script = SOURCES.resolve("safetensors_load.py").toString();
-    return new Peer(model, System.getenv(PYTHON_VARIABLE), script);
+    return python(model, "safetensors_load.py");
+  }
+
+  private static Peer python(Model model, String script) throws IOException {
+    return new Peer(model, System.getenv(PYTHON_VARIABLE), SOURCES.resolve(script).toString());
+  }
+
+  static Peer pythonWidening(Model model) throws IOException {
+    return python(model, "safetensors_float.py");
   }
 
   static Peer djl(Model model) throws IOException {
