@@ -22,8 +22,11 @@ final class Descriptors {
   /** So few that the system need not be asked. */
   static final int ALWAYS = 8;
 
-  /** Each is a mapping too, and Linux allows a process 65,530 of those. */
-  private static final int MAX = 8192;
+  /** Each may be two mappings too, and Linux allows a process 65,530 of those. */
+  private static final int MAX = 30_000;
+
+  /** Windows has no limit, and on macOS the JVM raises it past this. */
+  private static final int ELSEWHERE = 8192;
 
   private Descriptors() {}
 
@@ -43,7 +46,7 @@ final class Descriptors {
           ? Math.clamp((Long.parseLong(limit.group(1)) - paths().size()) / 3, ALWAYS, MAX)
           : MAX;
     } catch (IOException _) {
-      return MAX; // Windows has no such limit, and on macOS the JVM raises it past this.
+      return ELSEWHERE;
     }
   }
 }

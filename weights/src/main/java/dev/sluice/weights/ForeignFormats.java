@@ -113,7 +113,14 @@ final class ForeignFormats {
     return find(BY_CONTENT, head);
   }
 
-  static Optional<String> byName(Path file) {
+  /** Names the first of some files whose name shows its format. */
+  static Optional<String> firstOf(List<Path> files) {
+    return files.stream()
+        .flatMap(file -> byName(file).map(why -> FileNames.of(file) + " is " + why).stream())
+        .findFirst();
+  }
+
+  private static Optional<String> byName(Path file) {
     return find(BY_NAME, FileNames.of(file).toLowerCase(Locale.ROOT));
   }
 

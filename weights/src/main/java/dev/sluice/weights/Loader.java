@@ -90,9 +90,11 @@ final class Loader {
         unmapped++;
       }
       Buffer buffer = allocate(tensor, isMapped ? Pool.DISK.device(0) : place(tensor));
-      if (plan.isSpillable() && isParked) {
-        // In this order, or the tensor would hold its file open to be read from it again.
+      if (plan.isSpillable() && (isParked || tensor.layout().original() != null)) {
+        // In this order, or the tensor would hold its file open to be read from it again, or be
+        // spilled for the next one between two writes of its conversion.
         reads.alone(tensor, buffer, Reads.STEP_BYTES);
+        window.drain();
         buffer.allowSpilling();
       } else if (plan.isSpillable()) {
         // At once, or empty tensors would be spilled; and in one transfer from the file, which is

@@ -131,9 +131,22 @@ final class ModelFolder {
   void warnOfOtherFormats(Format loaded, Consumer<String> warn) {
     if (loaded == Format.SAFETENSORS) {
       warnOfUnloaded(endingIn(".gguf", ".npy", ".npz"), "files that are not safetensors", warn);
+      warnOfForeignBase(warn);
     } else if (loaded == Format.GGUF) {
       warnOfUnloaded(endingIn(".npy", ".npz"), "files that are not GGUF", warn);
     }
+  }
+
+  /** A pickle beside a whole model is mostly a copy of it, but beside an adapter it is not. */
+  private void warnOfForeignBase(Consumer<String> warn) {
+    if (!safetensors().isEmpty() && safetensors().stream().allMatch(ModelFolder::isAdapter)) {
+      ForeignFormats.firstOf(entries.stream().filter(file -> !isAdapter(file)).toList())
+          .ifPresent(advice -> warn.accept(path + ": only an adapter is loaded; " + advice));
+    }
+  }
+
+  private static boolean isAdapter(Path file) {
+    return FileNames.of(file).startsWith("adapter");
   }
 
   private void warnOfUnloaded(List<Path> files, String what, Consumer<String> warn) {

@@ -6,7 +6,6 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Optional;
 
 /** Says what to do next about a folder that has no file to read. */
 final class NoModel {
@@ -34,16 +33,9 @@ final class NoModel {
       problem.append("; give the path of a subfolder that loads: ");
       problem.append(Names.few(search.models.stream().map(path::relativize).toList()));
     }
-    foreignFile(folder).ifPresent(advice -> problem.append("; ").append(advice));
+    ForeignFormats.firstOf(folder.entries())
+        .ifPresent(advice -> problem.append("; ").append(advice));
     return new ModelFileException(path, problem.toString());
-  }
-
-  private static Optional<String> foreignFile(ModelFolder folder) {
-    return folder.entries().stream()
-        .flatMap(
-            file ->
-                ForeignFormats.byName(file).map(why -> FileNames.of(file) + " is " + why).stream())
-        .findFirst();
   }
 
   /** Level by level, so that the nearest models are found within the limits. */

@@ -31,10 +31,6 @@ class ConversionTest extends ModelTestBase {
   private static final LoadOptions WIDENING = LoadOptions.to(HOST).as(DType.F32);
   private static final int MIB = 1 << 20;
 
-  private static ByteBuffer little(int bytes) {
-    return ByteBuffer.allocate(bytes).order(LITTLE_ENDIAN);
-  }
-
   /** A BF16 is the upper half of its F32. */
   private static byte[] widened(byte[] bf16) {
     byte[] f32 = new byte[2 * bf16.length];
@@ -134,7 +130,7 @@ class ConversionTest extends ModelTestBase {
       int rank = random.nextInt(2);
       ByteOrder order = random.nextBoolean() ? BIG_ENDIAN : LITTLE_ENDIAN;
       ByteBuffer data = ByteBuffer.allocate(4 * rows * columns).order(order);
-      ByteBuffer expected = little(rows * columns);
+      ByteBuffer expected = ByteBuffer.allocate(rows * columns).order(LITTLE_ENDIAN);
       for (int i = 0; i < rows * columns; i++) {
         float value = random.nextFloat();
         data.putFloat(value);
@@ -159,7 +155,7 @@ class ConversionTest extends ModelTestBase {
     byte[] data = random(3 * 2 * rowBytes, 1);
     Path file =
         new SafetensorsFile().add("t", "BF16", data, 3, rowBytes).write(folder.resolve("m"));
-    ByteBuffer half = little(3 * rowBytes);
+    ByteBuffer half = ByteBuffer.allocate(3 * rowBytes);
     for (int row = 0; row < 3; row++) {
       half.put(data, (2 * row + 1) * rowBytes, rowBytes);
     }
@@ -174,20 +170,22 @@ class ConversionTest extends ModelTestBase {
     Path file = Files.write(folder.resolve("a.npy"), NumpyTest.npy("'>f4'", true, "(1, 2)", data));
     try (Weights weights = Weights.load(file, LoadOptions.mapped().as(DType.F32))) {
       assertThat(weights.get("a").isFortranOrder()).isTrue();
-      assertBytes(weights.get("a"), little(8).putFloat(1).putFloat(2).array());
+      assertBytes(
+          weights.get("a"),
+          ByteBuffer.allocate(8).order(LITTLE_ENDIAN).putFloat(1).putFloat(2).array());
     }
   }
 
   @Test
-  void convertedTensorsSpillAndReturnUnderAScope() throws IOException {
-    Path file = bf16(8, MIB);
+  void convertedTensorsTakeTurnsInTheRoomForOne() throws IOException {
+    Path file = bf16(8, 2 * MIB);
     HOST.trim();
     HOST.setLimit(6 * MIB);
     try (Scope scope = Scope.open("model")) {
       Weights weights = Weights.load(file, WIDENING.spillable().in(scope));
       assertThat(weights.tensors()).anyMatch(tensor -> tensor.buffer().isSpilled());
       for (int i = 0; i < 8; i++) {
-        assertBytes(weights.get("t" + i), widened(random(MIB, i)));
+        assertBytes(weights.get("t" + i), widened(random(2 * MIB, i)));
       }
     }
   }

@@ -157,6 +157,19 @@ class FoldersTest extends ModelTestBase {
   }
 
   @Test
+  void aPickleIsMentionedBesideAnAdapterButNotBesideAModel() throws IOException {
+    for (String name : List.of("adapter_model", "model")) {
+      Path file = model(name + "/" + name + ".safetensors");
+      Files.createFile(file.resolveSibling("pytorch_model.bin"));
+      try (Model model = Model.open(file.getParent())) {
+        assertThat(model.warnings())
+            .filteredOn(text -> text.contains("pytorch_model.bin"))
+            .hasSize(name.equals("model") ? 0 : 1);
+      }
+    }
+  }
+
+  @Test
   void aCacheRootNamesTheSnapshotsThatLoad() throws IOException {
     model("models--a--b/snapshots/0123/model.safetensors");
     Files.write(model("models--a--c/snapshots/4567/model.safetensors"), new byte[3]);
