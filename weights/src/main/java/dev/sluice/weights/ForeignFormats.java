@@ -17,6 +17,7 @@ final class ForeignFormats {
   private static final String PICKLE =
       ", not safetensors; pickles can run code and are never read; convert it in Python with"
           + " safetensors.torch.save_file(torch.load(FILE, weights_only=True), 'model.safetensors')";
+  private static final String NAMED_PICKLE = "named as a PyTorch pickle" + PICKLE;
   static final String PICKLE_ZIP =
       "a PyTorch pickle zip"
           + PICKLE
@@ -86,9 +87,8 @@ final class ForeignFormats {
   /** For formats with no mark of their own, and for the files of a folder, which are not opened. */
   private static final List<Kind> BY_NAME =
       List.of(
-          Kind.named(
-              "(?:(?:diffusion_)?pytorch|adapter)_model.*\\.bin|.*\\.(?:pt|pth|ckpt)",
-              "named as a PyTorch pickle" + PICKLE),
+          Kind.named("(?:(?:diffusion_)?pytorch|adapter)_model.*\\.bin", NAMED_PICKLE),
+          Kind.named(".*\\.(?:pt|pth|ckpt)", NAMED_PICKLE),
           Kind.named(".*\\.onnx", ONNX),
           Kind.named(".*\\.(?:pb|data-[0-9]+-of-[0-9]+)", TENSORFLOW),
           Kind.named(".*\\.(?:h5|keras)", KERAS_ZIP),
@@ -100,6 +100,10 @@ final class ForeignFormats {
               "a Flax checkpoint"
                   + ONLY
                   + "; in Python, read it with flax.serialization.msgpack_restore and save the arrays with numpy.savez"));
+
+  /** What a trainer saves beside a model, and is no model. */
+  private static final Pattern TRAINER_STATE =
+      Pattern.compile("(?:optimizer|scheduler|scaler|rng_state(?:_[0-9]+)?)\\.pth?");
 
   /** Protocol buffers have no mark, but these begin with a version and then a known field. */
   private static final List<Kind> BY_FIRST_FIELDS =
@@ -113,20 +117,27 @@ final class ForeignFormats {
     return find(BY_CONTENT, head);
   }
 
-  /** Names the first of some files whose name shows its format. */
-  static Optional<String> firstOf(List<Path> files) {
-    return files.stream()
-        .flatMap(file -> byName(file).map(why -> FileNames.of(file) + " is " + why).stream())
-        .findFirst();
-  }
-
-  private static Optional<String> byName(Path file) {
-    return find(BY_NAME, FileNames.of(file).toLowerCase(Locale.ROOT));
+  /** Names the likeliest model among some files, which is that of the earliest kind. */
+  static Optional<String> modelAmong(List<Path> files) {
+    List<String> names =
+        files.stream()
+            .map(FileNames::of)
+            .filter(TRAINER_STATE.asMatchPredicate().negate())
+            .toList();
+    for (Kind kind : BY_NAME) {
+      for (String name : names) {
+        if (kind.start().matcher(name.toLowerCase(Locale.ROOT)).lookingAt()) {
+          return Optional.of(name + " is " + kind.reason());
+        }
+      }
+    }
+    return Optional.empty();
   }
 
   /** Guesses at a file that is known to be none that Sluice reads. */
   static Optional<String> guess(Path file, String head) {
-    return byName(file).or(() -> find(BY_FIRST_FIELDS, head));
+    return find(BY_NAME, FileNames.of(file).toLowerCase(Locale.ROOT))
+        .or(() -> find(BY_FIRST_FIELDS, head));
   }
 
   private static Optional<String> find(List<Kind> kinds, String text) {

@@ -23,6 +23,8 @@ final class ModelFolder {
   /** How diffusers names the same weights in another precision. */
   private static final Pattern VARIANT = Pattern.compile("\\.(?:fp16|bf16|fp32|non_ema)(?=[.-])");
 
+  private static final Pattern ADAPTER = Pattern.compile("(?i)^adapter|(?<![a-z])lora(?![a-z])");
+
   private final Path path;
   private final List<Path> entries;
 
@@ -131,22 +133,24 @@ final class ModelFolder {
   void warnOfOtherFormats(Format loaded, Consumer<String> warn) {
     if (loaded == Format.SAFETENSORS) {
       warnOfUnloaded(endingIn(".gguf", ".npy", ".npz"), "files that are not safetensors", warn);
-      warnOfForeignBase(warn);
+      // A pickle beside a whole model is mostly a copy of it, but beside an adapter it is not.
+      if (!safetensors().isEmpty() && safetensors().stream().allMatch(ModelFolder::isAdapter)) {
+        warnOfForeignModel("only an adapter is loaded", warn);
+      }
     } else if (loaded == Format.GGUF) {
       warnOfUnloaded(endingIn(".npy", ".npz"), "files that are not GGUF", warn);
+    } else {
+      warnOfForeignModel("only the NumPy files are loaded", warn);
     }
   }
 
-  /** A pickle beside a whole model is mostly a copy of it, but beside an adapter it is not. */
-  private void warnOfForeignBase(Consumer<String> warn) {
-    if (!safetensors().isEmpty() && safetensors().stream().allMatch(ModelFolder::isAdapter)) {
-      ForeignFormats.firstOf(entries.stream().filter(file -> !isAdapter(file)).toList())
-          .ifPresent(advice -> warn.accept(path + ": only an adapter is loaded; " + advice));
-    }
+  private void warnOfForeignModel(String what, Consumer<String> warn) {
+    ForeignFormats.modelAmong(entries.stream().filter(file -> !isAdapter(file)).toList())
+        .ifPresent(advice -> warn.accept("%s: %s; %s".formatted(path, what, advice)));
   }
 
   private static boolean isAdapter(Path file) {
-    return FileNames.of(file).startsWith("adapter");
+    return ADAPTER.matcher(FileNames.of(file)).find();
   }
 
   private void warnOfUnloaded(List<Path> files, String what, Consumer<String> warn) {

@@ -6,6 +6,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 
 /** Says what to do next about a folder that has no file to read. */
 final class NoModel {
@@ -21,6 +22,9 @@ final class NoModel {
   private int opened;
   private final List<Path> models = new ArrayList<>();
 
+  /** What the nearest subfolder with a model in another format holds. */
+  private Optional<String> foreign = Optional.empty();
+
   private NoModel() {}
 
   static ModelFileException in(Path path, ModelFolder folder) {
@@ -33,7 +37,8 @@ final class NoModel {
       problem.append("; give the path of a subfolder that loads: ");
       problem.append(Names.few(search.models.stream().map(path::relativize).toList()));
     }
-    ForeignFormats.firstOf(folder.entries())
+    ForeignFormats.modelAmong(folder.entries())
+        .or(() -> search.foreign.filter(_ -> search.models.isEmpty()))
         .ifPresent(advice -> problem.append("; ").append(advice));
     return new ModelFileException(path, problem.toString());
   }
@@ -64,6 +69,10 @@ final class NoModel {
         models.add(path);
       } else {
         toSearch.add(folder);
+        if (foreign.isEmpty()) {
+          foreign =
+              ForeignFormats.modelAmong(folder.entries()).map(what -> "in " + path + ", " + what);
+        }
       }
     } catch (IOException | UncheckedIOException _) {
       // Only those that load are named.

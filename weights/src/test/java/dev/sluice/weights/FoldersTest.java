@@ -169,6 +169,40 @@ class FoldersTest extends ModelTestBase {
     }
   }
 
+  @ParameterizedTest
+  @ValueSource(strings = {"", "snapshots/0123"})
+  void theAdviceIsForTheModelAndNotForItsNeighbours(String subfolder) throws IOException {
+    Path place = Files.createDirectories(folder.resolve(subfolder));
+    for (String name :
+        List.of("ema.pt", "flax_model.msgpack", "optimizer.pt", "pytorch_model.bin")) {
+      Files.createFile(place.resolve(name));
+    }
+    assertRefused(folder, subfolder, "pytorch_model.bin is", "safetensors.torch.save_file");
+  }
+
+  @Test
+  void aTrainersStateIsNoModel() throws IOException {
+    model("adapter_model.safetensors");
+    for (String name : List.of("optimizer.pt", "rng_state_0.pth", "scheduler.pt")) {
+      Files.createFile(folder.resolve(name));
+    }
+    try (Model model = Model.open(folder)) {
+      assertThat(model.warnings()).isEmpty();
+    }
+  }
+
+  @Test
+  void aPickleIsMentionedBesideALoraOrAnArray() throws IOException {
+    Path array = Files.createDirectory(folder.resolve("array")).resolve("mean.npy");
+    Files.write(array, NumpyTest.npy("'<f4'", false, "()", new byte[4]));
+    for (Path file : List.of(array, model("lora/pytorch_lora_weights.safetensors"))) {
+      Files.createFile(file.resolveSibling("pytorch_model.bin"));
+      try (Model model = Model.open(file.getParent())) {
+        assertThat(model.warnings()).singleElement().asString().contains("pytorch_model.bin");
+      }
+    }
+  }
+
   @Test
   void aCacheRootNamesTheSnapshotsThatLoad() throws IOException {
     model("models--a--b/snapshots/0123/model.safetensors");
