@@ -40,7 +40,9 @@ final class Catalog implements AutoCloseable {
       entry = folder.gguf();
     }
     List<StoredTensor> tensors =
-        entry.isPresent() ? readFile(entry.get(), true) : readAll(folder.shards(warnings::add));
+        entry.isPresent()
+            ? readFile(entry.get(), true)
+            : readAll(folder.shards(Catalog::loadTogether, warnings::add));
     folder.warnOfOtherFormats(format(), warnings::add);
     return tensors;
   }
@@ -104,6 +106,15 @@ final class Catalog implements AutoCloseable {
               .formatted(file.path(), total));
     }
     return readPart(file);
+  }
+
+  private static boolean loadTogether(List<Path> shards) {
+    try (Catalog trial = new Catalog()) {
+      trial.readAll(shards);
+      return true;
+    } catch (IOException _) {
+      return false;
+    }
   }
 
   private List<StoredTensor> readAll(List<Path> shards) throws IOException {

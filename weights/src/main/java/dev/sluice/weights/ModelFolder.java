@@ -10,6 +10,7 @@ import java.util.Locale;
 import java.util.Optional;
 import java.util.Set;
 import java.util.function.Consumer;
+import java.util.function.Predicate;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
@@ -91,10 +92,15 @@ final class ModelFolder {
     return files.stream().findFirst();
   }
 
-  /** Returns the safetensors files or else the NumPy files, for a folder that has no index. */
-  List<Path> shards(Consumer<String> warn) throws ModelFileException {
+  /**
+   * Returns the safetensors files or else the NumPy files, for a folder that has no index.
+   *
+   * @param loadTogether tells whether some files can be one model, as copies cannot
+   */
+  List<Path> shards(Predicate<List<Path>> loadTogether, Consumer<String> warn)
+      throws ModelFileException {
     boolean isNumpy = safetensors().isEmpty();
-    List<Path> shards = isNumpy ? endingIn(".npy", ".npz") : withoutVariants(warn);
+    List<Path> shards = isNumpy ? endingIn(".npy", ".npz") : withoutVariants(loadTogether, warn);
     List<ShardSet> sets = ShardSet.of(shards);
     List<String> gaps = new ArrayList<>();
     for (ShardSet set : sets) {
@@ -117,13 +123,16 @@ final class ModelFolder {
     return shards;
   }
 
-  private List<Path> withoutVariants(Consumer<String> warn) {
+  private List<Path> withoutVariants(Predicate<List<Path>> loadTogether, Consumer<String> warn) {
     Set<String> names = safetensors().stream().map(FileNames::of).collect(Collectors.toSet());
     List<Path> kept = new ArrayList<>();
     List<Path> variants = new ArrayList<>();
     for (Path file : safetensors()) {
       Matcher variant = VARIANT.matcher(FileNames.of(file));
       (variant.find() && names.contains(variant.replaceFirst("")) ? variants : kept).add(file);
+    }
+    if (!variants.isEmpty() && loadTogether.test(safetensors())) {
+      return safetensors(); // They hold the tensors that need another precision, and no copies.
     }
     warnOfUnloaded(variants, "variants of the loaded files", warn);
     return kept;

@@ -104,6 +104,18 @@ class FoldersTest extends ModelTestBase {
   }
 
   @Test
+  void aFileNamedAsAVariantLoadsIfItRepeatsNoTensor() throws IOException {
+    model("model.safetensors");
+    model("model.fp32.safetensors");
+    try (Model model = Model.open(folder)) {
+      assertThat(model.tensors())
+          .extracting(TensorInfo::name)
+          .containsExactly("model.fp32.safetensors", "model.safetensors");
+      assertThat(model.warnings()).singleElement().asString().contains("two sets of files");
+    }
+  }
+
+  @Test
   void aStatedTotalMustBeThere() throws IOException {
     model("m-1-of-3.safetensors");
     model("m-3-of-3.safetensors");
