@@ -19,11 +19,12 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.function.UnaryOperator;
+import java.util.regex.Pattern;
 
 /** Gives a block's parameters their tensors, all or none. */
 final class Assignment {
   private static final int PROBLEMS_SHOWN = 20;
-  private static final List<String> STATISTICS = List.of("running_mean", "running_var");
+  private static final Pattern STATISTIC = Pattern.compile("(?:^|\\.)running_(?:mean|var)\\z");
 
   private final Block block;
   private final Weights weights;
@@ -109,12 +110,15 @@ final class Assignment {
 
   /** New weights with the old statistics would be a wrong model, and nothing would say so. */
   private List<String> unreachableStatistics(Map<Parameter, Tensor> matches) {
-    return matches.entrySet().stream()
-        .filter(match -> scripted.contains(match.getKey()))
-        .map(match -> match.getValue().name())
-        .map(name -> name.substring(0, name.lastIndexOf('.') + 1))
-        .distinct()
-        .flatMap(layer -> STATISTICS.stream().flatMap(each -> weights.find(layer + each).stream()))
+    List<String> prefixes =
+        matches.entrySet().stream()
+            .filter(match -> scripted.contains(match.getKey()))
+            .map(match -> scripted.prefixOf(match.getKey(), match.getValue().name()))
+            .distinct()
+            .toList();
+    return weights.tensors().stream()
+        .filter(tensor -> STATISTIC.matcher(tensor.name()).find())
+        .filter(tensor -> prefixes.stream().anyMatch(tensor.name()::startsWith))
         .filter(tensor -> !matches.containsValue(tensor))
         .map(
             tensor ->
@@ -150,7 +154,7 @@ final class Assignment {
 
   /** Makes every array before it changes any parameter. */
   private void install(Map<Parameter, Tensor> matches) {
-    Map<Parameter, NDArray> fresh = new HashMap<>();
+    Map<Parameter, NDArray> fresh = new LinkedHashMap<>(); // Of tied ones, the last counts.
     try {
       matches.forEach(
           (parameter, tensor) -> {

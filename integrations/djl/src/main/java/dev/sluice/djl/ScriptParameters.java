@@ -7,15 +7,16 @@ import ai.djl.nn.SymbolBlock;
 import ai.djl.pytorch.engine.PtNDArray;
 import ai.djl.pytorch.engine.PtSymbolBlock;
 import java.util.Collection;
-import java.util.HashSet;
-import java.util.Set;
+import java.util.HashMap;
+import java.util.Map;
 
 /**
  * The parameters of the TorchScript modules in a block. The module holds each tensor too, so a new
  * array would not reach it: the values are copied into the tensor that is there.
  */
 final class ScriptParameters {
-  private final Set<Parameter> parameters = new HashSet<>();
+  /** Each with its name in its module. */
+  private final Map<Parameter, String> parameters = new HashMap<>();
 
   /** Finds them, and refuses a module that no assignment could change. */
   ScriptParameters(Block block) {
@@ -29,7 +30,7 @@ final class ScriptParameters {
         throw new UnsupportedOperationException(
             "the TorchScript module has no parameters; if it is frozen, its weights are constants, so save it without torch.jit.freeze");
       }
-      parameters.addAll(module.getDirectParameters().values());
+      module.getDirectParameters().forEach(each -> parameters.put(each.getValue(), each.getKey()));
     } else if (block instanceof SymbolBlock) {
       throw new UnsupportedOperationException(
           "a %s keeps its parameters in another engine".formatted(block.getClass().getName()));
@@ -38,7 +39,18 @@ final class ScriptParameters {
   }
 
   boolean contains(Parameter parameter) {
-    return parameters.contains(parameter);
+    return parameters.containsKey(parameter);
+  }
+
+  /**
+   * Returns how a checkpoint's names for a parameter's module start, given the name of its tensor.
+   * If that was renamed throughout, only its own layer is known.
+   */
+  String prefixOf(Parameter parameter, String tensor) {
+    String own = parameters.get(parameter);
+    return own != null && tensor.endsWith(own)
+        ? tensor.substring(0, tensor.length() - own.length())
+        : tensor.substring(0, tensor.lastIndexOf('.') + 1);
   }
 
   boolean isBf16(Parameter parameter) {

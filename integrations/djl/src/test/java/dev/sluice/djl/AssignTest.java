@@ -140,14 +140,43 @@ class AssignTest extends OnPyTorch {
     }
   }
 
-  @Test
-  void runningStatisticsThatWouldStayOldAreRefused() throws Exception {
+  @ParameterizedTest
+  @ValueSource(strings = {"running_mean", "layer.without.parameters.running_var"})
+  void runningStatisticsThatWouldStayOldAreRefused(String name) throws Exception {
     try (Model model = script("awkward.pt", false);
-        Weights weights = awkward(tensor("running_mean", DType.F32, 2))) {
+        Weights weights = awkward(tensor(name, DType.F32, 2))) {
       assertThatIllegalArgumentException()
           .isThrownBy(() -> assign(model, weights))
-          .withMessageContaining("tensor 'running_mean' is for a buffer");
+          .withMessageContaining("tensor '%s' is for a buffer", name);
       assertUnchanged(model);
+    }
+  }
+
+  @Test
+  void theStatisticsOfAnotherModelInTheCheckpointAreIgnored() throws Exception {
+    try (Model model = script("awkward.pt", false);
+        Weights weights =
+            Weights.of(
+                List.of(
+                    tensor("student.first", DType.F32, 3, 2),
+                    tensor("student.narrow", DType.BF16, 2),
+                    tensor("student.gamma", DType.F16),
+                    tensor("teacher.running_mean", DType.F32, 2)))) {
+      DjlWeights.assign(manager, model.getBlock(), weights, key -> "student." + key);
+      assertThat(Scripts.forward(model, manager.eye(3)).toFloatArray())
+          .containsExactly(3, 6, 7, 10, 11, 14);
+    }
+  }
+
+  @Test
+  void ofTwoTensorsForTiedParametersTheLastCountsAsInPyTorch() throws Exception {
+    for (int run = 0; run < 10; run++) { // An order by hash codes would differ between runs.
+      try (Model model = script("awkward.pt", false);
+          Weights weights = awkward(Tensor.of("tied", DType.F32, floats(7, 7, 7, 7, 7, 7), 3, 2))) {
+        assign(model, weights);
+        assertThat(Scripts.forward(model, manager.eye(3)).toFloatArray())
+            .containsExactly(15, 16, 15, 16, 15, 16);
+      }
     }
   }
 
