@@ -306,7 +306,9 @@ class SleepTest {
         assertThat(stats.spilledBytes() + stats.sleepStats().sleepingBytes()).isEqualTo(2 * MIB);
         cache.commit(MIB, MIB);
         assertThat(HOST.stats().liveBytes()).isEqualTo(3 * MIB);
-        assertHolds(cache.slice(0, MIB), bytes);
+        try (Buffer head = cache.slice(0, MIB)) {
+          assertHolds(head, bytes);
+        }
       }
     }
   }

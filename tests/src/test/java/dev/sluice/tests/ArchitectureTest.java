@@ -105,7 +105,7 @@ class ArchitectureTest {
       dev.sluice.weights     | dev.sluice.internal com.fasterxml.jackson.core..
       dev.sluice.djl         | dev.sluice.weights dev.sluice.dlpack dev.sluice.engines ai.djl..
       dev.sluice.dlpack      | dev.sluice.weights jcuda..
-      dev.sluice.engines     | dev.sluice.internal
+      dev.sluice.engines     | dev.sluice.internal jdk.management
       dev.sluice.micrometer  | io.micrometer..
       dev.sluice.onnxruntime | dev.sluice.engines ai.onnxruntime..
       """)
