@@ -19,7 +19,9 @@ bool can_access(const struct context *from, const struct context *to) {
   return from == to || table_get(&from->peers, (uintptr_t)to);
 }
 
+/* Returns NULL if the device has no room for a new one. */
 static CUcontext retain(struct context *context, CUdevice device) {
+  if (context->retains == 0 && !charge_overhead(device, context_bytes())) return NULL;
   if (context->retains++ == 0) {
     *context = (struct context){.device = device, .retains = 1, .legacy_stream = new_handle()};
     table_put(&alive, (uintptr_t)context, context);
@@ -32,6 +34,7 @@ static CUcontext retain(struct context *context, CUdevice device) {
 static void let_go(struct context *context) {
   if (--context->retains > 0) return;
   counts.contexts--;
+  refund_overhead(context->device, context_bytes());
   table_remove(&alive, (uintptr_t)context);
   for (size_t i = 0; i < alive.size; i++) {
     struct context *other = alive.rows[i].value;
@@ -51,7 +54,7 @@ EXPORT CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice ordinal) {
   REQUIRE(context, CUDA_ERROR_INVALID_VALUE);
   REQUIRE(is_device(ordinal), CUDA_ERROR_INVALID_DEVICE);
   *context = retain(&primaries[ordinal], ordinal);
-  return CUDA_SUCCESS;
+  return *context ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 EXPORT CUresult cuDevicePrimaryCtxRelease_v2(CUdevice ordinal) {
@@ -69,7 +72,10 @@ EXPORT CUresult cuCtxCreate_v2(CUcontext *handle, unsigned flags, CUdevice ordin
   REQUIRE(is_device(ordinal), CUDA_ERROR_INVALID_DEVICE);
   REQUIRE(depth < MAX_DEPTH, CUDA_ERROR_OUT_OF_MEMORY);
   struct context *context = checked(calloc(1, sizeof *context));
-  *handle = retain(context, ordinal);
+  if (!(*handle = retain(context, ordinal))) {
+    free(context);
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
   stack[depth++] = context;
   return CUDA_SUCCESS;
 }

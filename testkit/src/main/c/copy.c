@@ -4,7 +4,7 @@
  *                            plain call                     Async call
  *   pageable to device       source read, arrival late      the same
  *   pinned to device         complete                       late
- *   device to pageable       complete                       complete
+ *   device to pageable       complete                       late
  *   device to pinned         complete                       late
  *   device to device, fill   late                           late
  *   host to host             complete                       complete
@@ -131,7 +131,7 @@ static CUresult submit(struct end to, struct end from, size_t bytes, char *stagi
   struct point end = enqueue(stream, command);
   if (on_device(&to)) {
     if (mode == PLAIN && !on_device(&from)) finish(staging ? earlier : end);
-  } else if (mode == PLAIN || !to.allocation || !on_device(&from)) {
+  } else if (mode == PLAIN || !on_device(&from)) {
     finish(end_of(stream));
   }
   return CUDA_SUCCESS;
@@ -192,6 +192,31 @@ EXPORT CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CU
   return copy(either(to), either(from), bytes, stream, ASYNC);
 }
 
+static CUresult copy_batch(const CUdeviceptr *targets, const CUdeviceptr *sources,
+                           const size_t *sizes, size_t count, const CUmemcpyAttributes *attributes,
+                           const size_t *firsts, size_t attribute_count, CUstream stream) {
+  REQUIRE(targets && sources && sizes && attributes && firsts && firsts[0] == 0 &&
+              attribute_count == 1 && count > 0 && stream && stream != CU_STREAM_LEGACY &&
+              attributes->srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
+          CUDA_ERROR_INVALID_VALUE);
+  /* A batch has no order. */
+  while (count-- > 0) {
+    TRY(copy(either(targets[count]), either(sources[count]), sizes[count], stream, ASYNC));
+  }
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuMemcpyBatchAsync_v2(CUdeviceptr *targets, CUdeviceptr *sources, size_t *sizes,
+                                      size_t count, CUmemcpyAttributes *attributes, size_t *firsts,
+                                      size_t attribute_count, CUstream stream) {
+  ENTER(NEEDS_CONTEXT);
+  return copy_batch(targets, sources, sizes, count, attributes, firsts, attribute_count, stream);
+}
+
+CUresult copy_on_device(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return copy(device(to), device(from), bytes, stream, ASYNC);
+}
+
 EXPORT CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t bytes) {
   ENTER(NEEDS_CONTEXT);
   return copy(device(to), host(from), bytes, NULL, PLAIN);
@@ -221,7 +246,7 @@ EXPORT CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes) 
 EXPORT CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes,
                                      CUstream stream) {
   ENTER(NEEDS_CONTEXT);
-  return copy(device(to), device(from), bytes, stream, ASYNC);
+  return copy_on_device(to, from, bytes, stream);
 }
 
 EXPORT CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
@@ -248,7 +273,7 @@ static CUresult resolve_rows(struct end *end, unsigned type, const void *on_host
   return resolve(end, bytes);
 }
 
-/* With a pageable end it is complete on return, and a pageable source is read first. */
+/* With a pageable source it is complete on return, and that source is read first. */
 EXPORT CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *rows, CUstream handle) {
   ENTER(NEEDS_CONTEXT);
   REQUIRE(rows, CUDA_ERROR_INVALID_VALUE);
@@ -284,7 +309,7 @@ EXPORT CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *rows, CUstream handle) {
     command.source = command.staging = memcpy(checked(malloc(from_bytes)), from.bytes, from_bytes);
   }
   struct point end = enqueue(stream, command);
-  if (!to.allocation || !from.allocation || (!on_device(&to) && !on_device(&from))) finish(end);
+  if (!from.allocation || (!on_device(&to) && !on_device(&from))) finish(end);
   return CUDA_SUCCESS;
 }
 

@@ -21,6 +21,8 @@ typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 typedef struct CUmemPoolHandle_st *CUmemoryPool;
 typedef struct CUextMemory_st *CUexternalMemory;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUfunc_st *CUfunction;
 typedef struct CUgraph_st *CUgraph;
 typedef struct CUgraphExec_st *CUgraphExec;
 #define CU_STREAM_LEGACY ((CUstream)1)
@@ -32,7 +34,8 @@ typedef struct { CUmemLocation location; unsigned flags; } CUmemAccessDesc;
 typedef struct {
   unsigned type, requestedHandleTypes;
   CUmemLocation location;
-  char unread[16];
+  void *unread;
+  struct { unsigned char compressionType, gpuDirectRDMACapable, unread[6]; } allocFlags;
 } CUmemAllocationProp;
 
 typedef struct {
@@ -68,11 +71,19 @@ typedef struct {
 } CUDA_EXTERNAL_MEMORY_BUFFER_DESC;
 #endif
 
+#if !defined(CUDA_VERSION) || CUDA_VERSION < 12080
+typedef struct { unsigned srcAccessOrder, unread[5]; } CUmemcpyAttributes;
+enum { CU_MEMCPY_SRC_ACCESS_ORDER_STREAM = 1 };
+#else
+CONSTANT(CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, 1)
+#endif
+
 /* A structure's size, and where the last field that the simulator reads lies. */
 #define LAYOUT(type, bytes, field, offset) \
   _Static_assert(sizeof(type) == bytes && offsetof(type, field) == offset, #type);
 LAYOUT(CUmemAccessDesc, 12, flags, 8)
-LAYOUT(CUmemAllocationProp, 32, location, 8)
+LAYOUT(CUmemAllocationProp, 32, allocFlags.gpuDirectRDMACapable, 25)
+LAYOUT(CUmemcpyAttributes, 24, srcAccessOrder, 0)
 LAYOUT(CUmemPoolProps, 88, location, 8)
 LAYOUT(CUDA_MEMCPY2D, 128, Height, 120)
 LAYOUT(CUDA_EXTERNAL_MEMORY_HANDLE_DESC, 104, flags, 32)
@@ -91,6 +102,7 @@ LAYOUT(CUDA_EXTERNAL_MEMORY_BUFFER_DESC, 88, flags, 16)
   X(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, 217)        \
   X(CUDA_ERROR_INVALID_HANDLE, 400)                 \
   X(CUDA_ERROR_ILLEGAL_STATE, 401)                  \
+  X(CUDA_ERROR_NOT_FOUND, 500)                      \
   X(CUDA_ERROR_NOT_READY, 600)                      \
   X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                \
   X(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704)    \
@@ -121,6 +133,7 @@ CONSTANT(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, 83)
 CONSTANT(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 89)
 CONSTANT(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 99)
 CONSTANT(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102)
+CONSTANT(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, 110)
 CONSTANT(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)
 CONSTANT(CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, 134)
 #if defined(CUDA_VERSION) && CUDA_VERSION < 13000

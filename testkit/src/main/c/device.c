@@ -8,6 +8,8 @@
 
 int device_count;
 size_t device_bytes;
+int64_t max_pinned_bytes;
+static int64_t configured_pinned_bytes;
 bool peers_connected;
 static int hidden_attribute;
 static CUuuid first_uuid = {"simulated cuda "};
@@ -48,14 +50,16 @@ EXPORT CUresult cuInit(unsigned flags) {
   ENTER(NEEDS_NOTHING);
   REQUIRE(flags == 0, CUDA_ERROR_INVALID_VALUE);
   if (device_count > 0) return CUDA_SUCCESS;
-  uint64_t count = 2, bytes = 4ull << 30, peers = 1;
+  uint64_t count = 2, bytes = 4ull << 30, pinned = 8ull << 30, peers = 1;
   REQUIRE(read_setting("SLUICE_SIM_CUDA_DEVICES", 0, MAX_DEVICES, &count) &&
               read_setting("SLUICE_SIM_CUDA_MEMORY", 1, 1ull << 40, &bytes) &&
+              read_setting("SLUICE_SIM_CUDA_PINNED", 0, 1ull << 40, &pinned) &&
               read_setting("SLUICE_SIM_CUDA_PEER_ACCESS", 0, 1, &peers) &&
               read_uuid("SLUICE_SIM_CUDA_UUID", &first_uuid),
           CUDA_ERROR_INVALID_VALUE);
   device_count = (int)count;
   device_bytes = bytes;
+  max_pinned_bytes = configured_pinned_bytes = (int64_t)pinned;
   peers_connected = peers;
   return count > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
@@ -107,6 +111,8 @@ EXPORT CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
+bool has_capability(CUdevice_attribute attribute) { return (int)attribute != hidden_attribute; }
+
 EXPORT CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
   ENTER(NEEDS_INIT);
   REQUIRE(value, CUDA_ERROR_INVALID_VALUE);
@@ -117,9 +123,10 @@ EXPORT CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, C
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
     case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_HOST_NUMA_MEMORY_POOLS_SUPPORTED:
-      *value = (int)attribute != hidden_attribute;
+      *value = has_capability(attribute);
       return CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_INTEGRATED:
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
@@ -148,5 +155,12 @@ EXPORT CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) 
 EXPORT void sluiceSimHide(int attribute) {
   lock();
   hidden_attribute = attribute;
+  unlock();
+}
+
+/* Lets at most so many MiB be pinned and registered. 0 puts the first limit back. */
+EXPORT void sluiceSimLimitPinning(int mebibytes) {
+  lock();
+  max_pinned_bytes = mebibytes ? (int64_t)mebibytes << 20 : configured_pinned_bytes;
   unlock();
 }

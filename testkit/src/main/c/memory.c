@@ -72,6 +72,8 @@ static void account(enum kind kind, CUdevice device, int64_t change) {
 }
 
 bool charge(enum kind kind, CUdevice device, size_t bytes) {
+  int64_t pinnable = max_pinned_bytes - counts.pinnedBytes - counts.registeredBytes;
+  if (kind >= PINNED && (pinnable < 0 || bytes > (size_t)pinnable)) return false;
   if (bytes > (kind == DEVICE ? device_bytes - used_bytes[device] : 1ull << 46)) return false;
   account(kind, device, (int64_t)bytes);
   return true;
@@ -80,6 +82,14 @@ bool charge(enum kind kind, CUdevice device, size_t bytes) {
 void refund(enum kind kind, CUdevice device, size_t bytes) {
   account(kind, device, -(int64_t)bytes);
 }
+
+bool charge_overhead(CUdevice device, size_t bytes) {
+  if (bytes > device_bytes - used_bytes[device]) return false;
+  used_bytes[device] += bytes;
+  return true;
+}
+
+void refund_overhead(CUdevice device, size_t bytes) { used_bytes[device] -= bytes; }
 
 struct allocation *enlist(struct allocation allocation) {
   struct allocation *listed = checked(malloc(sizeof *listed));

@@ -137,9 +137,8 @@ EXPORT CUresult cuMemPoolTrimTo(CUmemoryPool handle, size_t keep_bytes) {
   return CUDA_SUCCESS;
 }
 
-EXPORT CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPool handle,
-                                        CUstream stream_handle) {
-  ENTER(NEEDS_CONTEXT);
+static CUresult allocate_from(CUdeviceptr *address, size_t bytes, CUmemoryPool handle,
+                              CUstream stream_handle) {
   TRY(permit_unsafe_call());
   struct pool *pool;
   struct stream *stream;
@@ -161,6 +160,23 @@ EXPORT CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUme
   pool->held_bytes += bytes;
   *address = allocation->address;
   return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPool handle,
+                                        CUstream stream) {
+  ENTER(NEEDS_CONTEXT);
+  return allocate_from(address, bytes, handle, stream);
+}
+
+EXPORT CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream) {
+  ENTER(NEEDS_CONTEXT);
+  static struct { struct pool pool; uint64_t handle; } defaults[MAX_DEVICES];
+  CUdevice device = current_context()->device;
+  if (!defaults[device].handle) {
+    defaults[device].pool = (struct pool){.kind = DEVICE, .device = device, .devices = 1u << device};
+    table_put(&pools, defaults[device].handle = new_handle(), &defaults[device].pool);
+  }
+  return allocate_from(address, bytes, (CUmemoryPool)(uintptr_t)defaults[device].handle, stream);
 }
 
 EXPORT CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream_handle) {

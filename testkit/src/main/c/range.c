@@ -11,7 +11,7 @@ struct physical {
   CUdevice device;
   size_t bytes;
   int holders; /* the handle, and the mapping */
-  bool was_mapped;
+  bool was_mapped, allows_rdma;
 };
 
 struct granule {
@@ -35,6 +35,7 @@ EXPORT void sluiceSimLimitResidency(int mebibytes) {
 static void let_go(struct physical *memory) {
   if (--memory->holders == 0) {
     refund(DEVICE, memory->device, memory->bytes);
+    counts.rdmaBytes -= memory->allows_rdma ? (int64_t)memory->bytes : 0;
     free(memory);
   }
 }
@@ -145,9 +146,14 @@ EXPORT CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
   TRY(permit_unsafe_call());
   REQUIRE(handle && bytes > 0 && bytes % GRANULE == 0 && flags == 0, CUDA_ERROR_INVALID_VALUE);
   TRY(check_properties(properties));
+  bool rdma = properties->allocFlags.gpuDirectRDMACapable;
+  REQUIRE(!rdma || has_capability(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED),
+          CUDA_ERROR_INVALID_DEVICE);
   if (!charge(DEVICE, properties->location.id, bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
   struct physical *memory = checked(malloc(sizeof *memory));
-  *memory = (struct physical){.device = properties->location.id, .bytes = bytes, .holders = 1};
+  *memory = (struct physical){
+      .device = properties->location.id, .bytes = bytes, .holders = 1, .allows_rdma = rdma};
+  counts.rdmaBytes += rdma ? (int64_t)bytes : 0;
   table_put(&physicals, *handle = new_handle(), memory);
   return CUDA_SUCCESS;
 }
@@ -207,7 +213,7 @@ EXPORT CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
     if (each + 1 == end || each[1].memory != each->memory) let_go(each->memory);
     *each = (struct granule){0};
   }
-  finish_uses_of(backing, bytes);
+  fault_uses_of(backing, bytes);
   madvise(backing, bytes, MADV_DONTNEED);
   return CUDA_SUCCESS;
 }

@@ -58,7 +58,8 @@ EXPORT CUresult cuMemHostRegister_v2(void *pointer, size_t bytes, unsigned flags
   REQUIRE(bytes > 0 && !(flags & ~known) && is_mapped(address, bytes), CUDA_ERROR_INVALID_VALUE);
   REQUIRE(!allocation_borders(address, bytes), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
   REQUIRE(make_resident(pointer, bytes), CUDA_ERROR_INVALID_VALUE);
-  if (!charge(REGISTERED, 0, bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
+  /* The kernel module reports a pin that falls short as an invalid address. */
+  if (!charge(REGISTERED, 0, bytes)) return CUDA_ERROR_INVALID_VALUE;
   enlist((struct allocation){.kind = REGISTERED,
                              .context = current_context(),
                              .device = current_context()->device,

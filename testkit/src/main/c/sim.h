@@ -1,10 +1,11 @@
 /*
- * A strict stand-in for libcuda.so.1, which moves bytes on the CPU and runs no kernels.
+ * A strict stand-in for libcuda.so.1, which moves bytes on the CPU and runs no real kernels.
  *
  * Where the documentation leaves the driver a choice, the simulator takes the one that exposes a
  * careless caller: queued work runs only when something waits for it, and then only that work and
  * what it depends on; device addresses fault when the CPU touches them, and are aligned to 256
- * bytes and no more; new memory is not zero; a handle is never reused.
+ * bytes and no more; new memory is not zero; a handle is never reused; unmapping does not wait for
+ * work; contexts and streams take device memory; pinning has a limit.
  *
  * There are no threads: the waiter does the work. One lock guards all the books. Every function
  * declared here is called with it held, and those marked "Unlocks" drop it for a while, which is
@@ -36,9 +37,10 @@
   X(pinnedBytes)          /* allocated and not freed */                             \
   X(managedBytes)         /* allocated and not freed */                             \
   X(registeredBytes)      /* registered and not unregistered */                     \
+  X(rdmaBytes)            /* created with gpuDirectRDMACapable */                   \
   X(queuedCommands)       /* queued and not yet run */                              \
   X(refusals)             /* calls that broke a rule */                             \
-  X(busyFrees)            /* frees that had to wait for work on the freed memory */ \
+  X(busyFrees)            /* frees and unmaps of memory that still had work */      \
   X(staleRegistrations)   /* those whose pages the host gave back under them */     \
   X(hostStagedPeerCopies) /* copies between devices with peer access not enabled */ \
   X(pageableCopies)       /* copies that the driver had to stage */                 \
@@ -105,7 +107,14 @@ enum { MAX_DEVICES = 16, MAX_PITCH = INT32_MAX };
 
 extern int device_count; /* 0 until cuInit succeeds */
 extern size_t device_bytes;
+extern int64_t max_pinned_bytes; /* pinned and registered together */
 extern bool peers_connected;
+
+bool has_capability(CUdevice_attribute attribute);
+
+/* What the driver takes from a device for itself, beside deviceBytes. */
+enum { STREAM_BYTES = 512 << 10 };
+static inline size_t context_bytes(void) { return device_bytes / 128; }
 
 static inline bool is_device(CUdevice ordinal) { return ordinal >= 0 && ordinal < device_count; }
 
@@ -156,6 +165,8 @@ void soil(char *fresh, size_t bytes);
 bool is_mapped(CUdeviceptr address, size_t bytes);
 bool charge(enum kind kind, CUdevice device, size_t bytes); /* false if there is no room */
 void refund(enum kind kind, CUdevice device, size_t bytes);
+bool charge_overhead(CUdevice device, size_t bytes);
+void refund_overhead(CUdevice device, size_t bytes);
 struct allocation *enlist(struct allocation allocation);
 struct allocation *allocate(enum kind kind, size_t bytes); /* charges nothing; NULL on failure */
 void discard(struct allocation *unlisted);                 /* Unlocks. Refunds nothing. */
@@ -186,19 +197,24 @@ bool pool_allows(const struct pool *pool, CUdevice device);
 void return_to_pool(struct allocation *unlisted); /* Unlocks. */
 void trim_pools_to_thresholds(void);
 
+/* ---- copy.c ---- */
+
+CUresult copy_on_device(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream);
+
 /* ---- stream.c ---- */
 
 /* The bits of sluiceSimStall. */
 enum engine { NO_ENGINE = 0, UPLOADS = 1, DOWNLOADS = 2, ON_DEVICE = 4 };
 
 struct command {
-  enum { NOTHING, COPY, FILL, WAIT, FREE } kind;
+  enum { NOTHING, COPY, FILL, WAIT, FREE, DELAY } kind;
   enum engine engine;
   char *target;
   const char *source;                            /* COPY */
   size_t bytes;                                  /* of each row */
   size_t later_rows, target_pitch, source_pitch; /* COPY */
   uint32_t pattern;                              /* FILL */
+  uint64_t nanos;                                /* DELAY */
   struct point awaited;                          /* WAIT */
   struct allocation *freed;                      /* FREE */
   struct point needs[2];                         /* which the caller must have ordered before it */
@@ -227,6 +243,7 @@ void finish(struct point point);                       /* Unlocks. */
 CUresult poll_point(struct point point);               /* Unlocks. */
 void finish_context(const struct context *context);    /* Unlocks. */
 void finish_uses_of(const char *memory, size_t bytes); /* Unlocks. Counts a busy free if any. */
+void fault_uses_of(const char *memory, size_t bytes);  /* Loses their contexts, and counts too. */
 CUresult synchronized(void);                           /* what a wait returns when it is over */
 void destroy_streams_of(const struct context *context);
 

@@ -1,6 +1,7 @@
 /* Streams: lists of commands that run only when something waits for them. */
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "sim.h"
 
@@ -135,6 +136,11 @@ static void run_head(struct stream *stream) {
     finish(command->awaited);
   } else if (command->kind == FREE) {
     return_to_pool(command->freed);
+  } else if (command->kind == DELAY) {
+    struct timespec time = {(time_t)(command->nanos / 1000000000), command->nanos % 1000000000};
+    unlock();
+    nanosleep(&time, NULL);
+    lock();
   } else if (command->kind != NOTHING && !stream->context->lost) {
     counts.refusals += short_of(command->needs[0]) || short_of(command->needs[1]);
     unlock();
@@ -205,27 +211,45 @@ static bool touches(const struct command *command, const char *start, size_t pit
   return false;
 }
 
+/* Returns the position after a stream's last queued use of some memory, or 0. */
+static uint64_t last_use_in(const struct stream *stream, const char *memory, size_t bytes) {
+  uint64_t position = stream->done, last_use = 0;
+  for (const struct command *command = stream->head; command; command = command->next) {
+    position++;
+    if (touches(command, command->target, command->target_pitch, memory, bytes) ||
+        touches(command, command->source, command->source_pitch, memory, bytes)) {
+      last_use = position;
+    }
+  }
+  return last_use;
+}
+
 void finish_uses_of(const char *memory, size_t bytes) {
   bool used = false;
   struct stream *stream;
   FOR_EACH_STREAM(stream) {
-    uint64_t position = stream->done, last_use = 0;
-    for (const struct command *command = stream->head; command; command = command->next) {
-      position++;
-      if (touches(command, command->target, command->target_pitch, memory, bytes) ||
-          touches(command, command->source, command->source_pitch, memory, bytes)) {
-        last_use = position;
-      }
-    }
+    uint64_t last_use = last_use_in(stream, memory, bytes);
     used |= last_use > 0 && !stream->context->lost; /* Its work has been dropped. */
     finish((struct point){stream->handle, last_use});
   }
   counts.busyFrees += used;
 }
 
+void fault_uses_of(const char *memory, size_t bytes) {
+  for (size_t i = 0; i < streams.size; i++) {
+    struct stream *stream = stream_at(i);
+    if (!stream->context->lost && last_use_in(stream, memory, bytes)) {
+      stream->context->lost = CUDA_ERROR_ILLEGAL_ADDRESS;
+      counts.busyFrees++;
+      announce_progress();
+    }
+  }
+}
+
 static void destroy(struct stream *stream) {
   stream->destroyed = true;
   counts.streams--;
+  refund_overhead(stream->context->device, STREAM_BYTES);
   forget_if_over(stream);
 }
 
@@ -239,6 +263,7 @@ void destroy_streams_of(const struct context *context) {
 EXPORT CUresult cuStreamCreate(CUstream *handle, unsigned flags) {
   ENTER(NEEDS_CONTEXT);
   REQUIRE(handle && !(flags & ~(unsigned)CU_STREAM_NON_BLOCKING), CUDA_ERROR_INVALID_VALUE);
+  if (!charge_overhead(current_context()->device, STREAM_BYTES)) return CUDA_ERROR_OUT_OF_MEMORY;
   *handle = (CUstream)(uintptr_t)create(new_handle(), flags ? NON_BLOCKING : BLOCKING)->handle;
   counts.streams++;
   return CUDA_SUCCESS;

@@ -10,10 +10,5 @@
   CUresult unsupported_##symbol(void) { return CUDA_ERROR_NOT_SUPPORTED; }
 
 UNSUPPORTED(cuEventElapsedTime)
-UNSUPPORTED(cuLaunchKernel)
-UNSUPPORTED(cuMemAllocAsync)
-UNSUPPORTED(cuModuleGetFunction)
 UNSUPPORTED(cuModuleLoad)
-UNSUPPORTED(cuModuleLoadData)
 UNSUPPORTED(cuModuleLoadDataEx)
-UNSUPPORTED(cuModuleUnload)

@@ -57,6 +57,9 @@ public interface Device {
   /** Returns the driver's name for the hardware. */
   String name();
 
+  /** Returns the driver's version in its own words, or an empty text on the host and the disk. */
+  String driverVersion();
+
   /** Returns what kind of hardware this is. */
   Type type();
 
@@ -129,11 +132,22 @@ public interface Device {
 
   /**
    * Returns the same hardware as a device that allocates another kind of memory, written {@code
-   * cuda:0/pinned}. It has its own pool, counts and limit.
+   * cuda:0/pinned}. It has its own pool, counts and limit. CUDA's shared memory counts against the
+   * GPU's limit too.
    *
    * @throws UnsupportedOperationException if the hardware or its driver lacks the kind
    */
   Device memory(MemoryKind kind);
+
+  /**
+   * Returns whether each buffer comes from the driver's own pool, as with {@code
+   * sluice.cuda.allocator=native}. Such a buffer never moves, spills or sleeps, and its memory is
+   * reused only once its work has ended.
+   */
+  boolean usesDriverPool();
+
+  /** Returns whether {@link #createQueue} works: on every GPU, and not on the host or the disk. */
+  boolean hasQueues();
 
   /**
    * Creates a queue for kernels, which the caller must close.
@@ -149,6 +163,18 @@ public interface Device {
    *     ComputeQueue}
    */
   WorkQueue adoptQueue(Object handle);
+
+  /**
+   * Returns a fence for work that the caller has already submitted in this device's context. Queues
+   * and copies wait for it on the device. An event may be reused or released once this returns; a
+   * semaphore must outlive the fence's end.
+   *
+   * @param handle a recorded {@code CUevent}, a flushed {@code cl_event}, or a {@code
+   *     SemaphorePoint}
+   * @throws IllegalArgumentException if it has another type, or is null inside
+   * @throws UnsupportedOperationException on the host and the disk
+   */
+  Fence adoptFence(Object handle);
 
   /** Returns the route that copies from this device's own buffers to the target's take. */
   Route routeTo(Device target);

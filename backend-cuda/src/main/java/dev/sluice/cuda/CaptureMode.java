@@ -32,7 +32,14 @@ final class CaptureMode {
     exchange = library.function(EXCHANGE);
   }
 
-  /** Makes one driver call, of the kind that {@link Context} allows, and returns its result. */
+  /** Leaves the calling thread in relaxed mode for good. Returns false if the driver refuses. */
+  boolean tryRelax() {
+    try (Arena arena = Arena.ofConfined()) {
+      return tryExchange(arena.allocateFrom(JAVA_INT, CU_STREAM_CAPTURE_MODE_RELAXED));
+    }
+  }
+
+  /** Makes driver calls, of the kind that {@link Context} allows, and returns their result. */
   int relaxed(IntSupplier call) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment mode = arena.allocateFrom(JAVA_INT, CU_STREAM_CAPTURE_MODE_RELAXED);

@@ -6,6 +6,7 @@ import static jcuda.driver.CUresult.CUDA_SUCCESS;
 import static jcuda.driver.JCudaDriver.cuCtxGetDevice;
 import static jcuda.driver.JCudaDriver.cuCtxPopCurrent;
 import static jcuda.driver.JCudaDriver.cuCtxPushCurrent;
+import static jcuda.driver.JCudaDriver.cuCtxSetCurrent;
 import static jcuda.driver.JCudaDriver.cuDevicePrimaryCtxRetain;
 import static jcuda.driver.JCudaDriver.cuMemGetInfo;
 
@@ -13,20 +14,25 @@ import dev.sluice.DeviceException;
 import java.util.function.IntSupplier;
 import jcuda.driver.CUcontext;
 import jcuda.driver.CUdevice;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A context, and the only way into it. Thread-safe.
  *
  * <p>The current context and the capture mode belong to the OS thread, and a virtual thread may
- * change its carrier wherever it blocks. So each call is pushed, made and popped on its own, and
- * the lambda must be one driver call that takes no lock, logs nothing and does no I/O. Blocking
- * inside the driver is safe: a native frame holds the carrier.
+ * change its carrier wherever it blocks. So the context is pushed and popped round a lambda that
+ * takes no lock, logs nothing and does no I/O. Blocking inside the driver is safe: a native frame
+ * holds the carrier. An entry costs four calls, so calls that belong together share one.
  */
 final class Context {
+  /** The context that a thread of core's has made current for good. */
+  private static final ThreadLocal<@Nullable Context> BOUND = new ThreadLocal<>();
+
   private final Gpu gpu;
   private final CUcontext handle;
   private final CaptureMode mode;
   private final NativeCalls calls;
+  private final NativeCalls callsInside;
   private final int maxPitch;
 
   private Context(Gpu gpu, CUcontext handle) {
@@ -34,6 +40,7 @@ final class Context {
     this.handle = handle;
     this.mode = new CaptureMode(gpu.library());
     this.calls = new NativeCalls(gpu.library(), this);
+    this.callsInside = new NativeCalls(gpu.library(), null);
     this.maxPitch = gpu.attribute(CU_DEVICE_ATTRIBUTE_MAX_PITCH);
   }
 
@@ -80,6 +87,11 @@ final class Context {
     return calls;
   }
 
+  /** Returns the same calls, for a lambda that {@link #run} has already taken into the context. */
+  NativeCalls callsInside() {
+    return callsInside;
+  }
+
   /** Returns the longest stride of a two-dimensional copy. */
   int maxPitch() {
     return maxPitch;
@@ -95,6 +107,28 @@ final class Context {
   /** Makes a call in this context, and throws if it fails. */
   void call(String function, IntSupplier call) {
     Results.check(function, resultOf(call));
+  }
+
+  /** Enters this context once for several calls, which check their own results. */
+  void run(Runnable calls) {
+    call(
+        "a call",
+        () -> {
+          calls.run();
+          return CUDA_SUCCESS;
+        });
+  }
+
+  /** Does so on a thread of core's own, which stays in the context. */
+  void runOnWorker(Runnable calls) {
+    if (BOUND.get() != this) {
+      BOUND.remove();
+      Results.check("cuCtxSetCurrent", () -> cuCtxSetCurrent(handle));
+      if (mode.tryRelax()) {
+        BOUND.set(this);
+      }
+    }
+    calls.run();
   }
 
   /** Makes a call that cleans up, and whose failure therefore nobody could act on. */

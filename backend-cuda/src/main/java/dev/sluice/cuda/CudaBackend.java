@@ -4,10 +4,13 @@ import dev.sluice.DeviceException;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.PoolUnavailableException;
+import dev.sluice.internal.Natives;
 import dev.sluice.spi.Backend;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
 import java.util.List;
+import jcuda.JCudaVersion;
+import jcuda.LibUtils;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,6 +30,8 @@ public final class CudaBackend implements Backend {
   public List<Driver> open() {
     DriverLibrary library = DriverLibrary.load();
     try {
+      String name = LibUtils.createPlatformLibraryName("JCudaDriver-" + JCudaVersion.get());
+      Natives.unpack(LibUtils.class, LibUtils.createLibraryFileName(name));
       return CudaDriver.findAll(library);
     } catch (NoClassDefFoundError | UnsatisfiedLinkError e) {
       throw unavailable(whyJcudaFailed(e), e);

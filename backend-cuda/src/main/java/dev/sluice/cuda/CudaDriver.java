@@ -11,6 +11,7 @@ import static jcuda.driver.CUresult.CUDA_ERROR_STUB_LIBRARY;
 import static jcuda.driver.CUresult.CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
 import static jcuda.driver.CUresult.CUDA_SUCCESS;
 import static jcuda.driver.JCudaDriver.cuCtxEnablePeerAccess;
+import static jcuda.driver.JCudaDriver.cuDriverGetVersion;
 import static jcuda.driver.JCudaDriver.cuInit;
 
 import dev.sluice.DeviceException;
@@ -29,6 +30,7 @@ import dev.sluice.spi.SparseChunk;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Objects;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import jcuda.driver.CUcontext;
@@ -56,6 +58,9 @@ final class CudaDriver implements QueueDriver {
   private volatile @Nullable StreamOrderedPool pinnedPool;
   private volatile @Nullable Context context;
 
+  /** The first stream for copies. A stream takes device memory, which a spill finds none of. */
+  private final AtomicReference<@Nullable CudaQueue> spare = new AtomicReference<>();
+
   private CudaDriver(Gpu gpu, @Nullable Context adopted) {
     this.gpu = gpu;
     context = adopted;
@@ -64,9 +69,7 @@ final class CudaDriver implements QueueDriver {
     importer = Importer.of(gpu, this::context);
     String allocator = Settings.word("sluice.cuda.allocator", "range");
     ranges =
-        gpu.has(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)
-            ? new Ranges(gpu.ordinal())
-            : null;
+        gpu.has(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) ? new Ranges(gpu) : null;
     poolsInARange = allocator.equals("range");
     boolean wantsPool = allocator.equals("native");
     pool =
@@ -86,7 +89,9 @@ final class CudaDriver implements QueueDriver {
     }
     Context adopted = Context.adopt(library, handle);
     Registrar.INSTANCE.noteInUse(adopted.gpu());
-    return new CudaDriver(adopted.gpu(), adopted);
+    CudaDriver driver = new CudaDriver(adopted.gpu(), adopted);
+    driver.createSpare(adopted);
+    return driver;
   }
 
   /** Lists the devices in CUDA's own order, so that an index means what it does to a framework. */
@@ -107,6 +112,13 @@ final class CudaDriver implements QueueDriver {
   @Override
   public DeviceInfo info() {
     return info;
+  }
+
+  @Override
+  public String version() {
+    int[] version = {0};
+    Results.check("cuDriverGetVersion", () -> cuDriverGetVersion(version));
+    return "CUDA %s.%s".formatted(version[0] / 1000, version[0] % 1000 / 10);
   }
 
   @Override
@@ -151,11 +163,11 @@ final class CudaDriver implements QueueDriver {
   private Driver pinnedMemory() {
     DeviceInfo pinned = MappedMemory.describe(info, Pool.HOST.device(0).totalBytes(), true);
     if (pool == null || !gpu.has(HOST_NUMA_MEMORY_POOLS_SUPPORTED)) {
-      return new MappedMemory(pinned, this::allocatePinned, null);
+      return new MappedMemory(pinned, this::allocatePinned, null, false);
     }
     StreamOrderedPool host = new StreamOrderedPool(gpu, this::context, true, pinned.totalBytes());
     pinnedPool = host;
-    return new MappedMemory(pinned, host::allocate, host);
+    return new MappedMemory(pinned, host::allocate, host, false);
   }
 
   /**
@@ -167,7 +179,8 @@ final class CudaDriver implements QueueDriver {
         ? new MappedMemory(
             MappedMemory.describe(info, info.totalBytes(), false),
             bytes -> CudaChunk.Mapped.managed(context(), bytes),
-            null)
+            null,
+            true)
         : null;
   }
 
@@ -200,7 +213,14 @@ final class CudaDriver implements QueueDriver {
 
   @Override
   public CommandQueue createQueue() {
-    return CudaQueue.forCopies(context());
+    Context in = context();
+    CudaQueue first = spare.getAndSet(null);
+    return first != null ? first : CudaQueue.forCopies(in);
+  }
+
+  @Override
+  public boolean hasWorkQueues() {
+    return true;
   }
 
   @Override
@@ -227,6 +247,10 @@ final class CudaDriver implements QueueDriver {
 
   @Override
   public void close() {
+    CudaQueue unused = spare.getAndSet(null);
+    if (unused != null) {
+      unused.close();
+    }
     Stream.of(pool, pinnedPool).filter(Objects::nonNull).forEach(StreamOrderedPool::close);
   }
 
@@ -276,8 +300,14 @@ final class CudaDriver implements QueueDriver {
       retained = Context.primary(gpu);
       Registrar.INSTANCE.noteInUse(gpu);
       context = retained;
+      createSpare(retained);
     }
     return retained;
+  }
+
+  /** A failure is left for the first copy to meet. */
+  private void createSpare(Context in) {
+    Results.orLog(() -> spare.set(CudaQueue.forCopies(in)));
   }
 
   private static String cure(int initResult) {

@@ -1,21 +1,9 @@
 package dev.sluice.cuda;
 
-import static jcuda.driver.CUevent_flags.CU_EVENT_BLOCKING_SYNC;
-import static jcuda.driver.CUevent_flags.CU_EVENT_DISABLE_TIMING;
-import static jcuda.driver.CUmemorytype.CU_MEMORYTYPE_UNIFIED;
 import static jcuda.driver.CUresult.CUDA_ERROR_CONTEXT_IS_DESTROYED;
 import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_HANDLE;
-import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_VALUE;
-import static jcuda.driver.CUresult.CUDA_SUCCESS;
 import static jcuda.driver.CUstream_flags.CU_STREAM_NON_BLOCKING;
 import static jcuda.driver.JCudaDriver.CU_STREAM_PER_THREAD;
-import static jcuda.driver.JCudaDriver.cuEventCreate;
-import static jcuda.driver.JCudaDriver.cuEventDestroy;
-import static jcuda.driver.JCudaDriver.cuEventRecord;
-import static jcuda.driver.JCudaDriver.cuEventSynchronize;
-import static jcuda.driver.JCudaDriver.cuMemcpy2DAsync;
-import static jcuda.driver.JCudaDriver.cuMemcpyAsync;
-import static jcuda.driver.JCudaDriver.cuMemcpyPeerAsync;
 import static jcuda.driver.JCudaDriver.cuMemsetD8Async;
 import static jcuda.driver.JCudaDriver.cuStreamCreate;
 import static jcuda.driver.JCudaDriver.cuStreamDestroy;
@@ -24,13 +12,13 @@ import static jcuda.driver.JCudaDriver.cuStreamSynchronize;
 import static jcuda.driver.JCudaDriver.cuStreamWaitEvent;
 
 import dev.sluice.Region;
-import dev.sluice.cuda.CudaChunk.Local;
 import dev.sluice.internal.Sizes;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.DeviceFence;
+import java.util.ArrayList;
 import java.util.List;
-import jcuda.driver.CUDA_MEMCPY2D;
+import java.util.function.IntSupplier;
 import jcuda.driver.CUcontext;
 import jcuda.driver.CUdeviceptr;
 import jcuda.driver.CUevent;
@@ -54,12 +42,18 @@ final class CudaQueue implements CommandQueue {
   private final Context context;
   private final CUstream stream;
   private final Use use;
+  private final Events events;
+
+  /** The calls since the last fence. Each runs inside the context. */
+  private final List<Runnable> held = new ArrayList<>();
+
   private long bytesSinceFence;
 
   private CudaQueue(Context context, CUstream stream, Use use) {
     this.context = context;
     this.stream = stream;
     this.use = use;
+    this.events = new Events(context, use != Use.COPIES);
   }
 
   static CudaQueue forCopies(Context context) {
@@ -110,92 +104,96 @@ final class CudaQueue implements CommandQueue {
 
   @Override
   public void copy(Chunk source, long sourceOffset, Chunk target, long targetOffset, long bytes) {
-    CUdeviceptr from = ((CudaChunk) source).pointer(sourceOffset);
-    CUdeviceptr to = ((CudaChunk) target).pointer(targetOffset);
-    if (source instanceof Local a
-        && target instanceof Local b
-        && a.context().value() != b.context().value()) {
-      CUcontext fromContext = a.context().handle();
-      CUcontext toContext = b.context().handle();
-      context.call(
-          "cuMemcpyPeerAsync",
-          () -> cuMemcpyPeerAsync(to, toContext, from, fromContext, bytes, stream));
-    } else {
-      context.call("cuMemcpyAsync", () -> cuMemcpyAsync(to, from, bytes, stream));
-    }
-    bytesSinceFence += bytes;
+    copy(source, target, List.of(Region.of(sourceOffset, targetOffset, bytes)));
   }
 
   @Override
   public void copy(Chunk source, Chunk target, List<Region> regions) {
+    Copies copies = new Copies(context, stream, (CudaChunk) source, (CudaChunk) target);
+    held.add(() -> copies.submit(regions));
     for (Region region : regions) {
-      long rowBytes = region.rowBytes();
-      if (region.rows() == 1
-          || (region.sourceStride() == rowBytes && region.targetStride() == rowBytes)) {
-        copy(
-            source, region.sourceOffset(), target, region.targetOffset(), region.rows() * rowBytes);
-      } else if (!tryRectangle((CudaChunk) source, (CudaChunk) target, region)) {
-        CommandQueue.super.copy(source, target, List.of(region));
-      }
+      bytesSinceFence += region.rows() * region.rowBytes();
     }
-  }
-
-  /** The driver has a longest pitch, and within a device may refuse one that it did not choose. */
-  private boolean tryRectangle(CudaChunk source, CudaChunk target, Region region) {
-    if (Math.max(region.sourceStride(), region.targetStride()) > context.maxPitch()) {
-      return false;
-    }
-    CUDA_MEMCPY2D rows = new CUDA_MEMCPY2D();
-    rows.srcMemoryType = CU_MEMORYTYPE_UNIFIED;
-    rows.srcDevice = source.pointer(region.sourceOffset());
-    rows.srcPitch = region.sourceStride();
-    rows.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
-    rows.dstDevice = target.pointer(region.targetOffset());
-    rows.dstPitch = region.targetStride();
-    rows.WidthInBytes = region.rowBytes();
-    rows.Height = region.rows();
-    int result = context.resultOf(() -> cuMemcpy2DAsync(rows, stream));
-    if (result == CUDA_ERROR_INVALID_VALUE) {
-      return false;
-    }
-    Results.check("cuMemcpy2DAsync", result);
-    bytesSinceFence += region.rows() * region.rowBytes();
-    return true;
   }
 
   @Override
   public void prefetch(Chunk chunk, long offset, long bytes) {
-    context.calls().prefetch(chunk.address() + offset, bytes, context.gpu().ordinal(), value());
+    int device = context.gpu().ordinal();
+    held.add(
+        () -> context.callsInside().prefetch(chunk.address() + offset, bytes, device, value()));
     bytesSinceFence += bytes;
   }
 
   @Override
   public void fill(Chunk target, long offset, long bytes, byte value) {
     CUdeviceptr to = ((CudaChunk) target).pointer(offset);
-    context.call("cuMemsetD8Async", () -> cuMemsetD8Async(to, value, bytes, stream));
+    hold("cuMemsetD8Async", () -> cuMemsetD8Async(to, value, bytes, stream));
     bytesSinceFence += bytes;
   }
 
   @Override
   public void waitFor(DeviceFence fence) {
-    Event awaited = (Event) fence;
-    CUevent event = awaited.handle;
-    context.call("cuStreamWaitEvent", () -> cuStreamWaitEvent(stream, event, 0));
-    bytesSinceFence += Math.min(awaited.bytes, SLEEP_BYTES);
+    Events.Event awaited = (Events.Event) fence;
+    waitFor(awaited.handle, awaited.bytes);
+  }
+
+  @Override
+  public void waitForHandle(Object handle) {
+    if (!(handle instanceof CUevent event) || Handles.valueOf(event) == 0) {
+      throw new IllegalArgumentException(
+          "a CUDA fence is a jcuda.driver.CUevent from cuEventCreate, not "
+              + (handle instanceof CUevent ? "a null one" : "a " + handle.getClass().getName()));
+    }
+    waitFor(event, SLEEP_BYTES);
+  }
+
+  private void waitFor(CUevent event, long bytes) {
+    hold("cuStreamWaitEvent", () -> cuStreamWaitEvent(stream, event, 0));
+    bytesSinceFence += Math.min(bytes, SLEEP_BYTES);
+  }
+
+  private void hold(String function, IntSupplier call) {
+    held.add(() -> Results.check(function, call));
+  }
+
+  /** Makes the calls that were held back, all in one entry of the context. */
+  private void flush() {
+    try {
+      if (!held.isEmpty()) {
+        context.run(() -> held.forEach(Runnable::run));
+      }
+    } finally {
+      held.clear();
+    }
+  }
+
+  @Override
+  public void handOver() {
+    flush();
   }
 
   @Override
   public DeviceFence fence() {
-    if (use != Use.COPIES) {
-      bytesSinceFence = SLEEP_BYTES; // A kernel may run for any time.
-    }
-    int flags =
-        CU_EVENT_DISABLE_TIMING | (bytesSinceFence < SLEEP_BYTES ? 0 : CU_EVENT_BLOCKING_SYNC);
-    CUevent handle = new CUevent();
-    Event event = new Event(context, handle, bytesSinceFence);
-    context.call("cuEventCreate", () -> cuEventCreate(handle, flags));
+    return record(false);
+  }
+
+  @Override
+  public boolean tryFinish() {
+    record(true).release();
+    return true;
+  }
+
+  private Events.Event record(boolean waits) {
+    // A kernel may run for any time.
+    long bytes = use == Use.COPIES ? bytesSinceFence : SLEEP_BYTES;
+    Events.Event event = events.take(bytes >= SLEEP_BYTES);
     try {
-      context.call("cuEventRecord", () -> cuEventRecord(handle, stream));
+      event.bytes = bytes;
+      held.add(() -> event.record(stream));
+      if (waits) {
+        held.add(event::synchronize);
+      }
+      flush();
     } catch (RuntimeException | Error e) {
       event.release();
       throw e;
@@ -206,46 +204,16 @@ final class CudaQueue implements CommandQueue {
 
   @Override
   public void drain() {
+    held.clear();
     // This fails when the context is beyond repair, and such a context runs nothing more.
     context.callOrLog("cuStreamSynchronize", () -> cuStreamSynchronize(stream));
   }
 
   @Override
   public void close() {
+    events.close();
     if (use != Use.ADOPTED) {
       context.callOrLog("cuStreamDestroy", () -> cuStreamDestroy(stream));
-    }
-  }
-
-  /** A fence, and how much work lies between it and the one before. */
-  private static final class Event implements DeviceFence {
-    private final Context context;
-    private final CUevent handle;
-    private final long bytes;
-    private boolean isDestroyed;
-
-    Event(Context context, CUevent handle, long bytes) {
-      this.context = context;
-      this.handle = handle;
-      this.bytes = bytes;
-    }
-
-    @Override
-    public void await() {
-      context.call("cuEventSynchronize", () -> cuEventSynchronize(handle));
-    }
-
-    @Override
-    public void release() {
-      if (!isDestroyed) {
-        context.callOrLog("cuEventDestroy", this::destroy);
-      }
-    }
-
-    private int destroy() {
-      int result = cuEventDestroy(handle);
-      isDestroyed = result == CUDA_SUCCESS;
-      return result;
     }
   }
 }

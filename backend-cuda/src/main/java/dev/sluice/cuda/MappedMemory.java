@@ -9,7 +9,10 @@ import org.jspecify.annotations.Nullable;
 
 /** A device's source of pinned or managed memory. */
 record MappedMemory(
-    DeviceInfo info, LongFunction<Chunk> allocator, @Nullable StreamOrderedPool nativePool)
+    DeviceInfo info,
+    LongFunction<Chunk> allocator,
+    @Nullable StreamOrderedPool nativePool,
+    boolean sharesDeviceLimit)
     implements Driver {
 
   static DeviceInfo describe(DeviceInfo device, long totalBytes, boolean cpuAddressable) {

@@ -1,5 +1,6 @@
 package dev.sluice.cuda;
 
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static jcuda.driver.CUresult.CUDA_ERROR_NOT_READY;
@@ -8,28 +9,33 @@ import static jcuda.driver.CUresult.CUDA_SUCCESS;
 
 import dev.sluice.DeviceException;
 import dev.sluice.OutOfPoolMemoryException;
+import dev.sluice.Region;
 import dev.sluice.internal.Sizes;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
+import java.lang.foreign.MemoryLayout;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandle;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
 import java.util.Map;
 import java.util.OptionalLong;
 import java.util.UUID;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.function.IntSupplier;
 import java.util.function.LongFunction;
+import java.util.function.ToLongFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The calls that JCuda lacks or gets wrong, and those that take their handles, through FFM. All the
  * driver's structures are laid out here. Thread-safe.
  *
- * <p>Every argument is an integer or a pointer, and every 64-bit ABI passes the first five of those
- * alike and ignores any surplus, so one method handle serves.
+ * <p>Every argument is an integer or a pointer, and Linux and Windows pass those alike and ignore
+ * any surplus, so one method handle serves.
  */
 final class NativeCalls {
   /** A {@code CUmemLocation}. */
@@ -43,11 +49,19 @@ final class NativeCalls {
     }
   }
 
+  private static final int MAX_ARGUMENTS = 9;
   private static final MethodHandle DOWNCALL =
       Linker.nativeLinker()
           .downcallHandle(
               FunctionDescriptor.of(
-                  JAVA_INT, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG));
+                  JAVA_INT,
+                  Collections.nCopies(MAX_ARGUMENTS, JAVA_LONG).toArray(MemoryLayout[]::new)))
+          .asSpreader(long[].class, MAX_ARGUMENTS);
+
+  // CUDA 13 has dropped the index of the failed copy, which 12.8 gives.
+  private static final String BATCH = "cuMemcpyBatchAsync_v2";
+  private static final String FIRST_BATCH = "cuMemcpyBatchAsync";
+  private static final int SOURCE_IN_STREAM_ORDER = 1;
 
   private static final int ALLOCATION_TYPE_PINNED = 1;
   private static final int ACCESS_READ_WRITE = 3;
@@ -58,7 +72,7 @@ final class NativeCalls {
 
   private final DriverLibrary library;
   private final @Nullable Context context;
-  private final Map<String, MemorySegment> functions = new ConcurrentHashMap<>();
+  private final Map<String, MemorySegment> functions = new ConcurrentSkipListMap<>();
 
   /** Makes its calls in a context, or with null in none. */
   NativeCalls(DriverLibrary library, @Nullable Context context) {
@@ -100,10 +114,44 @@ final class NativeCalls {
     call("cuMemPrefetchAsync", address, bytes, device, stream);
   }
 
+  /** Queues copies of single rows, in any order. Returns false if the driver has no batches. */
+  boolean tryCopyBatch(long source, long target, List<Region> runs, long stream) {
+    boolean isCurrent = library.has(BATCH);
+    if (!isCurrent && !library.has(FIRST_BATCH)) {
+      return false;
+    }
+    try (Arena arena = Arena.ofConfined()) {
+      long targets = column(arena, runs, run -> target + run.targetOffset());
+      long sources = column(arena, runs, run -> source + run.sourceOffset());
+      long sizes = column(arena, runs, Region::rowBytes);
+      MemorySegment attributes = arena.allocate(24, 4); // CUmemcpyAttributes
+      attributes.set(JAVA_INT, 0, SOURCE_IN_STREAM_ORDER);
+      long fromFirst = arena.allocate(JAVA_LONG).address();
+      int result =
+          resultOf(
+              isCurrent ? BATCH : FIRST_BATCH,
+              targets,
+              sources,
+              sizes,
+              runs.size(),
+              attributes.address(),
+              fromFirst,
+              1,
+              isCurrent ? stream : arena.allocate(JAVA_LONG).address(),
+              stream);
+      // The copies are independent, so repeating any that it has queued does no harm.
+      return Results.isAnswered(FIRST_BATCH, result);
+    }
+  }
+
+  private static long column(Arena arena, List<Region> runs, ToLongFunction<Region> value) {
+    return arena.allocateFrom(JAVA_LONG, runs.stream().mapToLong(value).toArray()).address();
+  }
+
   /** Returns nothing if the driver has no such memory. */
   OptionalLong granularity(Location place) {
     try (Arena arena = Arena.ofConfined()) {
-      long properties = properties(arena, place);
+      long properties = properties(arena, place).address();
       return query(
           "cuMemGetAllocationGranularity",
           out -> new long[] {out, properties, GRANULARITY_MINIMUM});
@@ -120,9 +168,11 @@ final class NativeCalls {
   }
 
   /** Returns memory with no address yet, which lasts until it is both released and unmapped. */
-  long createMemory(long bytes, Location place) {
+  long createMemory(long bytes, Location place, boolean allowsRdma) {
     try (Arena arena = Arena.ofConfined()) {
-      return allocate("cuMemCreate", bytes, properties(arena, place));
+      MemorySegment properties = properties(arena, place);
+      properties.set(JAVA_BYTE, 25, (byte) (allowsRdma ? 1 : 0)); // gpuDirectRDMACapable
+      return allocate("cuMemCreate", bytes, properties.address());
     }
   }
 
@@ -143,7 +193,7 @@ final class NativeCalls {
   long createPool(Location place) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment out = arena.allocate(JAVA_LONG);
-      call("cuMemPoolCreate", out.address(), properties(arena, place));
+      call("cuMemPoolCreate", out.address(), properties(arena, place).address());
       return out.get(JAVA_LONG, 0);
     }
   }
@@ -187,12 +237,12 @@ final class NativeCalls {
   }
 
   /** Returns a {@code CUmemPoolProps}, which starts as the shorter {@code CUmemAllocationProp}. */
-  private static long properties(Arena arena, Location place) {
+  private static MemorySegment properties(Arena arena, Location place) {
     MemorySegment properties = arena.allocate(88, 8);
     properties.set(JAVA_INT, 0, ALLOCATION_TYPE_PINNED);
     properties.set(JAVA_INT, 8, place.type());
     properties.set(JAVA_INT, 12, place.id());
-    return properties.address();
+    return properties;
   }
 
   /** Returns a {@code CUmemAccessDesc}. */
@@ -247,12 +297,13 @@ final class NativeCalls {
   }
 
   private int resultOf(String function, long... arguments) {
+    // With no lock, since this may run inside a context.
     MemorySegment code = functions.computeIfAbsent(function, library::function);
-    long[] all = Arrays.copyOf(arguments, 5);
+    long[] all = Arrays.copyOf(arguments, MAX_ARGUMENTS);
     IntSupplier call =
         () -> {
           try {
-            return (int) DOWNCALL.invokeExact(code, all[0], all[1], all[2], all[3], all[4]);
+            return (int) DOWNCALL.invokeExact(code, all);
           } catch (Error e) {
             throw e; // Not the driver's, so no caller may log it and go on.
           } catch (Throwable e) {

@@ -69,8 +69,12 @@ final class Results {
     try {
       call.run();
     } catch (RuntimeException e) {
-      LOG.log(WARNING, e.getMessage());
+      log(e);
     }
+  }
+
+  static void log(RuntimeException failure) {
+    LOG.log(WARNING, failure.getMessage());
   }
 
   static String describe(String function, int result) {

@@ -29,6 +29,7 @@ import java.util.Optional;
 import java.util.Random;
 import java.util.stream.Stream;
 import jcuda.driver.CUcontext;
+import jcuda.driver.CUevent;
 import jcuda.driver.JCudaDriver;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
@@ -47,6 +48,7 @@ class CudaDriverTest {
   @Parameter boolean jcudaThrows;
 
   private final List<Chunk> chunks = new ArrayList<>();
+  private final List<CommandQueue> queues = new ArrayList<>();
   private List<Long> heldBefore;
   private QueueDriver first;
   private QueueDriver second;
@@ -62,6 +64,7 @@ class CudaDriverTest {
 
   @AfterEach
   void nothingIsLeftBehind() {
+    queues.forEach(CommandQueue::close);
     chunks.forEach(Chunk::release);
     JCudaDriver.setExceptionsEnabled(false);
     assertThat(held()).isEqualTo(heldBefore);
@@ -94,7 +97,7 @@ class CudaDriverTest {
     Chunk pinned = keep(first.allocatePinned(MIB));
     assertThat(first.reaches(second)).isTrue();
 
-    CommandQueue queue = first.createQueue();
+    CommandQueue queue = newQueue();
     queue.copy(pageable, 1, own, 3, size);
     queue.copy(own, 3, own, 2 * GIB + 5, size);
     queue.copy(own, 2 * GIB + 5, peer, 7, size);
@@ -108,12 +111,13 @@ class CudaDriverTest {
   void oneQueueWaitsForAnotherOnTheDevice() {
     Chunk memory = keep(first.allocate(12));
     Chunk pinned = keep(first.allocatePinned(12));
-    CommandQueue filling = first.createQueue();
-    CommandQueue reading = first.createQueue();
+    CommandQueue filling = newQueue();
+    CommandQueue reading = newQueue();
     filling.fill(memory, 0, 12, (byte) 0);
     filling.fill(memory, 4, 4, (byte) -2);
     DeviceFence filled = filling.fence();
-    assertThat(growth("queuedCommands", () -> reading.waitFor(filled))).isEqualTo(1);
+    reading.waitFor(filled);
+    assertThat(growth("queuedCommands", reading::handOver)).isEqualTo(1);
     reading.copy(memory, 0, pinned, 0, 12);
     finish(reading);
     filled.release();
@@ -124,8 +128,8 @@ class CudaDriverTest {
   @Test
   void aWaiterSleepsOnlyForMuchWork() {
     Chunk memory = keep(first.allocate(8 * MIB));
-    CommandQueue queue = first.createQueue();
-    CommandQueue dependent = first.createQueue();
+    CommandQueue queue = newQueue();
+    CommandQueue dependent = newQueue();
     queue.fill(memory, 0, 8 * MIB, (byte) 1);
     DeviceFence large = queue.fence();
     dependent.waitFor(large);
@@ -189,7 +193,7 @@ class CudaDriverTest {
       })
   void aFailureNamesTheCallAndTheErrorAndLeavesNothing(String function) {
     assertThat(first.reaches(second)).isTrue();
-    CommandQueue queue = first.createQueue();
+    CommandQueue queue = newQueue();
     Simulator.fail(function, 1, CUDA_ERROR_ECC_UNCORRECTABLE);
     assertThatThrownBy(() -> useEverything(queue))
         .isInstanceOf(DeviceException.class)
@@ -209,11 +213,15 @@ class CudaDriverTest {
   void cleaningUpNeverThrows() {
     CommandQueue queue = first.createQueue();
     DeviceFence fence = queue.fence();
+    CUevent event = (CUevent) fence.nativeHandle();
+    fence.release();
     Simulator.fail("cuStreamSynchronize", 1, CUDA_ERROR_ECC_UNCORRECTABLE);
     Simulator.fail("cuEventDestroy", 1, CUDA_ERROR_ECC_UNCORRECTABLE);
     assertThat(growth("cuStreamSynchronize", queue::drain)).isEqualTo(1);
-    assertThat(growth("events", fence::release)).isZero();
-    fence.release();
+    assertThat(growth("events", queue::close)).isZero();
+    JCudaDriver.cuCtxPushCurrent((CUcontext) first.handles().getFirst());
+    JCudaDriver.cuEventDestroy(event);
+    JCudaDriver.cuCtxPopCurrent(new CUcontext());
   }
 
   @ParameterizedTest
@@ -231,7 +239,7 @@ class CudaDriverTest {
     JCudaDriver.cuCtxPushCurrent(callers);
     try {
       assertThat(first.reaches(second)).isTrue();
-      useEverything(first.createQueue());
+      useEverything(newQueue());
       assertThat(currentContext()).isEqualTo(callers);
     } finally {
       JCudaDriver.cuCtxPopCurrent(new CUcontext());
@@ -252,7 +260,7 @@ class CudaDriverTest {
     assertThat(first.reaches(second)).isTrue();
     assertThat(first.handles()).hasSize(2);
     assertThat(first.freeBytes()).isPositive();
-    useEverything(first.createQueue());
+    useEverything(newQueue());
     chunks.forEach(Chunk::release);
     chunks.clear();
     assertThat(callsToUnprobedSymbols()).isEqualTo(unprobed);
@@ -268,15 +276,17 @@ class CudaDriverTest {
     Chunk own = keep(first.allocate(64));
     Chunk peer = keep(second.allocate(64));
     Chunk pinned = keep(first.allocatePinned(64));
-    CommandQueue other = first.createQueue();
+    CommandQueue other = newQueue();
     queue.fill(own, 0, 64, (byte) 1);
     queue.copy(own, 0, pinned, 0, 64);
     queue.copy(own, 0, peer, 0, 64);
     DeviceFence fence = queue.fence();
     try {
       other.waitFor(fence);
+      other.handOver();
       fence.await();
     } finally {
+      queue.drain();
       fence.release();
       other.drain();
     }
@@ -286,6 +296,11 @@ class CudaDriverTest {
   private static DriverLibrary unmarkedLibrary() {
     SymbolLookup symbols = DriverLibrary.load().symbols();
     return new DriverLibrary(name -> name.startsWith("cu") ? symbols.find(name) : Optional.empty());
+  }
+
+  private CommandQueue newQueue() {
+    queues.add(first.createQueue());
+    return queues.getLast();
   }
 
   private Chunk keep(Chunk chunk) {
@@ -306,6 +321,8 @@ class CudaDriverTest {
   }
 
   private static List<Long> held() {
-    return Stream.of("deviceBytes", "pinnedBytes", "events").map(Simulator::count).toList();
+    return Stream.of("deviceBytes", "pinnedBytes", "events", "queuedCommands")
+        .map(Simulator::count)
+        .toList();
   }
 }

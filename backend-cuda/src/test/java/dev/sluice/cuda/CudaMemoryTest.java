@@ -159,13 +159,13 @@ class CudaMemoryTest {
   }
 
   @Test
-  void aFenceThatIsReleasedAgainDestroysItsEventOnce() {
+  void aFenceThatIsReleasedAgainGivesItsEventBackOnce() {
     CommandQueue queue = firstDriver().createQueue();
     DeviceFence fence = queue.fence();
     fence.await();
-    assertThat(growth("cuEventDestroy", fence::release)).isOne();
-    assertThat(growth("cuEventDestroy", fence::release)).isZero();
-    queue.close();
+    fence.release();
+    fence.release();
+    assertThat(growth("cuEventDestroy", queue::close)).isOne();
   }
 
   @Test
@@ -275,6 +275,7 @@ class CudaMemoryTest {
 
   @Test
   void wrapsOnlyWhatLiesInAnAllocationOfItsContext() {
+    Pool.CUDA.devices().forEach(Device::freeBytes); // Each keeps a stream from then on.
     try (Framework framework = new Framework(0, "range")) {
       Device device = framework.device;
       CUdeviceptr base = new CUdeviceptr();
@@ -318,7 +319,7 @@ class CudaMemoryTest {
     Chunk imported = driver.exchange().importMemory(exported);
     CommandQueue queue = driver.createQueue();
     queue.fill(imported, 4, 4, (byte) 5);
-    queue.drain();
+    assertThat(queue.tryFinish()).isTrue();
     queue.close();
     assertThat(isOpen(exported, file)).isTrue();
     assertThat(growth("imports", imported::release)).isEqualTo(-1);

@@ -124,9 +124,8 @@ class CudaPoolTest {
   @ParameterizedTest
   @CsvSource({
     "cuMemcpyAsync, 1, AUTO",
-    "cuEventCreate, 1, AUTO",
     "cuEventRecord, 1, AUTO",
-    "cuEventSynchronize, 1, AUTO",
+    "cuEventSynchronize, 1, FORBID",
     "cuMemHostAlloc, 1, FORCE",
     "cuMemcpyAsync, 2, FORCE",
     "cuEventRecord, 2, FORCE",
@@ -179,8 +178,6 @@ class CudaPoolTest {
   private List<Long> heldAfterTrim() {
     first.trim();
     second.trim();
-    return Stream.of("deviceBytes", "pinnedBytes", "events", "queuedCommands")
-        .map(Simulator::count)
-        .toList();
+    return Stream.of("deviceBytes", "pinnedBytes", "queuedCommands").map(Simulator::count).toList();
   }
 }

@@ -8,8 +8,12 @@ import static dev.sluice.internal.Sizes.MIB;
 import static jcuda.driver.CUresult.CUDA_ERROR_ILLEGAL_ADDRESS;
 import static jcuda.driver.CUstream_flags.CU_STREAM_NON_BLOCKING;
 import static jcuda.driver.JCudaDriver.CU_STREAM_PER_THREAD;
+import static jcuda.driver.JCudaDriver.cuEventCreate;
+import static jcuda.driver.JCudaDriver.cuEventDestroy;
+import static jcuda.driver.JCudaDriver.cuEventRecord;
 import static jcuda.driver.JCudaDriver.cuStreamCreate;
 import static jcuda.driver.JCudaDriver.cuStreamDestroy;
+import static jcuda.driver.JCudaDriver.cuStreamWaitEvent;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -18,9 +22,11 @@ import dev.sluice.Buffer;
 import dev.sluice.Device;
 import dev.sluice.DeviceException;
 import dev.sluice.Fence;
+import dev.sluice.Lease;
 import dev.sluice.MemoryKind;
 import dev.sluice.Pool;
 import dev.sluice.Region;
+import dev.sluice.Scope;
 import dev.sluice.Transfer;
 import dev.sluice.WorkQueue;
 import dev.sluice.traces.Trace;
@@ -156,6 +162,70 @@ class CudaQueueTest {
   }
 
   @Test
+  void downloadsThatWaitForKernelsHoldUpNoOtherRead() {
+    try (Framework framework = new Framework(0, "range");
+        Scope scope = Scope.open("test");
+        Buffer input = framework.device.allocateZeroed(KIB)) {
+      List<WorkQueue> queues = Stream.generate(framework.device::createQueue).limit(12).toList();
+      Simulator.stalled(
+              Simulator.Engine.ON_DEVICE,
+              () -> {
+                List<Transfer> waiting = new ArrayList<>();
+                for (WorkQueue queue : queues) {
+                  Buffer output = scope.allocate(framework.device, KIB);
+                  framework.launchCopy(queue, input, output);
+                  waiting.add(output.copyToAsync(scope.allocate(Pool.HOST.device(0), KIB)));
+                  assertThat(waiting.getLast().withHandle(CUevent.class, _ -> {})).isTrue();
+                }
+                input.readArray(0, new byte[1]);
+                input.copyTo(scope.allocate(Pool.HOST.device(0), KIB));
+                input.copyToAsync(scope.allocate(Pool.HOST.device(0), KIB)).await();
+                assertThat(waiting).noneMatch(Transfer::isDone);
+                return waiting;
+              })
+          .forEach(Transfer::await);
+      queues.forEach(WorkQueue::close);
+    }
+  }
+
+  @Test
+  void eventsPassBetweenAFrameworkAndSluiceWithNoWaitOnTheHost() {
+    int[] seen = {0};
+    try (Framework framework = new Framework(0, "range");
+        WorkQueue theirs = framework.device.createQueue();
+        Scope scope = Scope.open("test")) {
+      List<Buffer> stages =
+          Stream.generate(() -> scope.allocateZeroed(framework.device, 4)).limit(4).toList();
+      stages.getFirst().writeArray(0, new int[] {7});
+      List<Lease> leases = stages.stream().map(Buffer::lease).toList();
+      CUstream stream = theirs.handle(CUstream.class);
+      CUevent event = new CUevent();
+      Simulator.stalled(
+              Simulator.Engine.ON_DEVICE,
+              () -> {
+                framework.copy(theirs, leases.get(0), leases.get(1));
+                framework.run(() -> ok(cuEventCreate(event, 0)));
+                framework.run(() -> ok(cuEventRecord(event, stream)));
+                Fence adopted = framework.device.adoptFence(event);
+                framework.run(() -> ok(cuEventDestroy(event)));
+                Transfer copy = stages.get(1).copyAfter(List.of(adopted), stages.get(2));
+                assertThatIllegalArgumentException()
+                    .isThrownBy(() -> copy.withHandle(CUstream.class, _ -> {}))
+                    .withMessageContaining("CUevent");
+                copy.withHandle(
+                    CUevent.class,
+                    ours -> framework.run(() -> ok(cuStreamWaitEvent(stream, ours, 0))));
+                framework.copy(theirs, leases.get(2), leases.get(3));
+                return theirs.fence();
+              })
+          .await();
+      leases.forEach(Lease::close);
+      stages.getLast().readArray(0, seen);
+    }
+    assertThat(seen).containsExactly(7);
+  }
+
+  @Test
   void pendingTransfersShareAFewThreads() {
     int transfers = 500;
     try (Framework framework = new Framework(0, "range");
@@ -253,6 +323,13 @@ class CudaQueueTest {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> device.adoptQueue(CU_STREAM_PER_THREAD))
         .withMessageContaining("each thread");
+    for (Object wrong : List.of(new CUevent(), new CUstream())) {
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> device.adoptFence(wrong))
+          .withMessageContaining("CUevent");
+    }
+    assertThat(device.hasQueues()).isTrue();
+    assertThat(Pool.HOST.device(0).hasQueues()).isFalse();
     assertThatIllegalArgumentException()
         .isThrownBy(() -> Pool.CUDA.adopt(new CUstream()))
         .withMessageContaining("one jcuda.driver.CUcontext");
@@ -264,8 +341,8 @@ class CudaQueueTest {
   @ParameterizedTest
   @CsvSource({
     "1024, 1, 0", // one rectangle
-    "1001, 1, 2", // a pitch that the driver declines
-    "2147483648, 0, 2", // past its longest
+    "1001, 1, 0", // a pitch that the driver declines
+    "2147483648, 0, 0", // past its longest
     "100, 0, 1" // no gaps
   })
   void copiesRowsAsARectangleWhereTheDriverCan(long stride, long rectangles, long runs) {
@@ -277,9 +354,12 @@ class CudaQueueTest {
         Buffer to = framework.device.allocate(KIB)) {
       from.writeArray(3, Arrays.copyOf(rows, 100));
       from.writeArray(3 + stride, Arrays.copyOfRange(rows, 100, 200));
+      long batchesBefore = count("cuMemcpyBatchAsync");
       long rectanglesBefore = count("cuMemcpy2DAsync");
       List<Region> regions = List.of(new Region(3, 5, 100, 2, stride, targetStride));
       assertThat(growth("cuMemcpyAsync", () -> from.copyRegionsTo(to, regions))).isEqualTo(runs);
+      assertThat(count("cuMemcpyBatchAsync") - batchesBefore)
+          .isEqualTo(stride == 1024 ? 0 : 1 - runs);
       assertThat(count("cuMemcpy2DAsync") - rectanglesBefore).isEqualTo(rectangles);
       byte[] second = new byte[100];
       to.readArray(5 + targetStride, second);

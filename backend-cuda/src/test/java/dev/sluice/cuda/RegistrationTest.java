@@ -51,6 +51,7 @@ class RegistrationTest {
       try (Buffer first = Pool.CUDA.device(0).allocate(SIZE);
           Buffer second = Pool.CUDA.device(1).allocate(SIZE);
           Buffer host = ram.allocate(SIZE, 2 * MIB)) {
+        assertThat(growth("registeredBytes", () -> host.copyTo(first))).isZero();
         assertThat(growth("registeredBytes", () -> host.copyTo(first))).isEqualTo(SIZE);
         assertThat(growth("cuMemHostRegister", () -> second.copyTo(host))).isZero();
         assertThat(count("pageableCopies")).isEqualTo(pageableCopies);
@@ -68,6 +69,7 @@ class RegistrationTest {
     try (Buffer host = Pool.HOST.allocate(SIZE);
         Buffer middle = host.slice(MIB + 1, MIB);
         Buffer gpu = Pool.CUDA.allocate(SIZE)) {
+      host.copyTo(gpu);
       host.writeArray(0, bytes);
       middle.copyToNew(gpu.device()).close();
       assertThat(growth("cuMemcpyAsync", () -> host.copyTo(gpu))).isEqualTo(3);
@@ -101,6 +103,7 @@ class RegistrationTest {
 
       ram.trim();
       try (Buffer smaller = ram.allocate(SIZE)) {
+        smaller.copyToNew(gpu.device()).close();
         smaller.copyToNew(gpu.device()).close();
       }
       try (Buffer larger = ram.allocate(2 * SIZE);

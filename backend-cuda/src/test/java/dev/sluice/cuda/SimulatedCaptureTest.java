@@ -170,7 +170,7 @@ class SimulatedCaptureTest {
   void noModeAllowsGivingMemoryBack() {
     NativeCalls calls = new NativeCalls(DriverLibrary.load(), null);
     long range = calls.allocate("cuMemAddressReserve", 2 * MIB);
-    long physical = calls.createMemory(2 * MIB, Location.device(0));
+    long physical = calls.createMemory(2 * MIB, Location.device(0), false);
     calls.call("cuMemMap", range, 2 * MIB, 0, physical);
     calls.call("cuMemRelease", physical);
     CUmemoryPool pool = Handles.with(new CUmemoryPool(), calls.createPool(Location.device(0)));
@@ -313,6 +313,7 @@ class SimulatedCaptureTest {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment into = arena.allocate(4);
       ok(cuMemcpyDtoHAsync(Handles.pointer(into.address()), memory, 4, after));
+      ok(cuStreamSynchronize(after));
       return into.toArray(JAVA_BYTE);
     }
   }

@@ -53,6 +53,7 @@ final class Simulator implements BeforeAllCallback {
   private static MethodHandle stall;
   private static MethodHandle lose;
   private static MethodHandle limitResidency;
+  private static MethodHandle limitPinning;
 
   @Override
   public void beforeAll(ExtensionContext context) throws Exception {
@@ -90,6 +91,9 @@ final class Simulator implements BeforeAllCallback {
     limitResidency =
         linker.downcallHandle(
             library.findOrThrow("sluiceSimLimitResidency"), FunctionDescriptor.ofVoid(JAVA_INT));
+    limitPinning =
+        linker.downcallHandle(
+            library.findOrThrow("sluiceSimLimitPinning"), FunctionDescriptor.ofVoid(JAVA_INT));
     connectPeers =
         linker.downcallHandle(
             library.findOrThrow("sluiceSimConnectPeers"), FunctionDescriptor.ofVoid(JAVA_INT));
@@ -136,6 +140,12 @@ final class Simulator implements BeforeAllCallback {
   /** Runs an action on a card under WSL2 that has room for so many more MiB. */
   static <T> T withResidencyLeft(int mebibytes, Supplier<T> action) {
     return during(limitResidency, (int) (count("deviceBytes") >> 20) + mebibytes, action);
+  }
+
+  /** Runs an action while at most so many more MiB can be pinned or registered. */
+  static <T> T withPinningLeft(int mebibytes, Supplier<T> action) {
+    long pinned = count("pinnedBytes") + count("registeredBytes");
+    return during(limitPinning, (int) (pinned >> 20) + mebibytes, action);
   }
 
   /** Runs an action while no command of one kind can run. */

@@ -8,6 +8,7 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static jcuda.driver.CUresult.CUDA_ERROR_ECC_UNCORRECTABLE;
 import static jcuda.driver.CUresult.CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
 import static jcuda.driver.CUresult.CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+import static jcuda.driver.CUresult.CUDA_ERROR_ILLEGAL_ADDRESS;
 import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_CONTEXT;
 import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_HANDLE;
 import static jcuda.driver.CUresult.CUDA_ERROR_INVALID_VALUE;
@@ -17,6 +18,8 @@ import static jcuda.driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY;
 import static jcuda.driver.CUresult.CUDA_SUCCESS;
 import static jcuda.driver.CUstream_flags.CU_STREAM_DEFAULT;
 import static jcuda.driver.CUstream_flags.CU_STREAM_NON_BLOCKING;
+import static jcuda.driver.JCudaDriver.cuCtxCreate;
+import static jcuda.driver.JCudaDriver.cuCtxDestroy;
 import static jcuda.driver.JCudaDriver.cuCtxPopCurrent;
 import static jcuda.driver.JCudaDriver.cuCtxPushCurrent;
 import static jcuda.driver.JCudaDriver.cuCtxSynchronize;
@@ -245,7 +248,7 @@ class SimulatorTest {
 
   @ParameterizedTest
   @ValueSource(ints = {1, 200_000})
-  void aPageableUploadReadsAtOnceAndArrivesLate(int size) {
+  void aPageableSourceIsReadAtOnceAndBothDirectionsArriveLate(int size) {
     CUdeviceptr target = allocate(size);
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment bytes = arena.allocate(size).fill((byte) 1);
@@ -255,6 +258,8 @@ class SimulatorTest {
       assertThat(peek(target.withByteOffset(size - 1), 1)).doesNotContain(1);
       assertThat(peek(target, 1)).doesNotContain(1);
       ok(cuMemcpyDtoHAsync(pageable, target, size, stream));
+      assertThat(bytes.toArray(JAVA_BYTE)).containsOnly(2);
+      ok(cuStreamSynchronize(stream));
       assertThat(bytes.mismatch(arena.allocate(size).fill((byte) 1))).isEqualTo(-1);
     }
   }
@@ -309,7 +314,28 @@ class SimulatorTest {
     ok(cuMemGetInfo(free, new long[1]));
     assertThat(cuMemAlloc(new CUdeviceptr(), free[0] + 1)).isEqualTo(CUDA_ERROR_OUT_OF_MEMORY);
     assertThat(growth("deviceBytes", () -> allocate(free[0]))).isEqualTo(free[0]);
-    assertThat(cuMemAlloc(new CUdeviceptr(), 1)).isEqualTo(CUDA_ERROR_OUT_OF_MEMORY);
+    CUdevice device = new CUdevice();
+    ok(cuDeviceGet(device, 0));
+    assertThat(
+            List.of(
+                cuMemAlloc(new CUdeviceptr(), 1),
+                cuStreamCreate(new CUstream(), CU_STREAM_NON_BLOCKING),
+                cuCtxCreate(new CUcontext(), 0, device)))
+        .containsOnly(CUDA_ERROR_OUT_OF_MEMORY);
+  }
+
+  @Test
+  void pinsOnlySoMuch() throws Exception {
+    MemorySegment pages = Libc.mapMemory(2 * MIB);
+    assertThat(
+            Simulator.withPinningLeft(
+                1,
+                () ->
+                    List.of(
+                        cuMemHostAlloc(new Pointer(), 2 * MIB, 0),
+                        cuMemHostRegister(Handles.pointer(pages.address()), 2 * MIB, 0))))
+        .containsExactly(CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_INVALID_VALUE);
+    Libc.munmap(pages);
   }
 
   @Test
@@ -370,7 +396,7 @@ class SimulatorTest {
     NativeCalls calls = new NativeCalls(DriverLibrary.load(), null);
     long range = calls.allocate("cuMemAddressReserve", 8 * MIB);
     CUdeviceptr start = Handles.pointer(range);
-    long physical = calls.createMemory(4 * MIB, NativeCalls.Location.device(0));
+    long physical = calls.createMemory(4 * MIB, NativeCalls.Location.device(0), false);
     calls.call("cuMemMap", range, 4 * MIB, 0, physical);
     calls.call("cuMemRelease", physical);
     assertThat(cuMemsetD8(start, (byte) 1, 1)).isEqualTo(CUDA_ERROR_INVALID_VALUE);
@@ -384,8 +410,16 @@ class SimulatorTest {
                 cuMemAddressFree(start, 8 * MIB),
                 cuMemFree(start)))
         .containsOnly(CUDA_ERROR_INVALID_VALUE);
+
+    // Unmapping does not wait, and the work then faults.
+    CUdevice device = new CUdevice();
+    CUcontext doomed = new CUcontext();
+    ok(cuDeviceGet(device, 0));
+    ok(cuCtxCreate(doomed, 0, device));
     ok(cuMemsetD8(start, (byte) 1, 1));
     assertThat(growth("busyFrees", () -> ok(cuMemUnmap(start, 4 * MIB)))).isEqualTo(1);
+    assertThat(cuCtxSynchronize()).isEqualTo(CUDA_ERROR_ILLEGAL_ADDRESS);
+    ok(cuCtxDestroy(doomed));
     ok(cuMemAddressFree(start, 8 * MIB));
   }
 
@@ -404,7 +438,7 @@ class SimulatorTest {
   }
 
   @Test
-  void declinesKernelsWithoutEndingTheProcess() {
+  void declinesOtherKernelsWithoutEndingTheProcess() {
     assertThat(cuModuleLoad(new CUmodule(), "kernel.ptx")).isEqualTo(CUDA_ERROR_NOT_SUPPORTED);
   }
 
@@ -419,6 +453,7 @@ class SimulatorTest {
       MemorySegment into = arena.allocate(size);
       CUstream own = newStream(CU_STREAM_NON_BLOCKING);
       ok(cuMemcpyDtoHAsync(Pointer.to(into.asByteBuffer()), from, size, own));
+      ok(cuStreamSynchronize(own));
       return into.toArray(JAVA_BYTE);
     }
   }

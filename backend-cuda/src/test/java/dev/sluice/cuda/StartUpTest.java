@@ -8,10 +8,13 @@ import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
 import dev.sluice.testsupport.ChildJvm;
 import dev.sluice.testsupport.Outcome;
+import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
+import jcuda.JCudaVersion;
+import jcuda.LibUtils;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.api.io.TempDir;
@@ -76,6 +79,17 @@ class StartUpTest {
     assertThat(probe(jvm(SIMULATED).withoutJars("jcuda-natives.*")))
         .contains("native library did not load", "org.jcuda:jcuda-natives")
         .hasLineCount(1);
+  }
+
+  /** As a JVM finds it that starts beside another, or after one that was killed. */
+  @Test
+  void aLibraryThatIsHalfUnpacked() throws Exception {
+    String name = LibUtils.createPlatformLibraryName("JCudaDriver-" + JCudaVersion.get());
+    String file = LibUtils.createLibraryFileName(name);
+    try (InputStream whole = LibUtils.class.getResourceAsStream("/lib/" + file)) {
+      Files.write(folder.resolve(file), whole.readNBytes(100_000));
+    }
+    assertThat(probe(jvm(SIMULATED))).startsWith("2 devices");
   }
 
   @Test

@@ -9,6 +9,7 @@ import org.jocl.NativePointerObject;
 import org.jocl.cl_command_queue;
 import org.jocl.cl_context;
 import org.jocl.cl_device_id;
+import org.jocl.cl_event;
 import org.jocl.cl_mem;
 
 /** Checks the caller's own objects, and refuses them with {@link IllegalArgumentException}. */
@@ -71,6 +72,14 @@ final class Adoption {
             + " and Sluice must be able to read and write it");
     Jocl.call("clRetainMemObject", () -> CL.clRetainMemObject(mem));
     return mem;
+  }
+
+  static cl_event event(Object handle, cl_context context) {
+    cl_event event = as(cl_event.class, handle);
+    require(
+        ask(event, () -> contains(Jocl.info(event, CL.CL_EVENT_CONTEXT), context)),
+        "the cl_event belongs to another context; adopt that with Pool.adopt");
+    return event;
   }
 
   private static <T> T as(Class<T> type, Object handle) {

@@ -59,6 +59,11 @@ final class EventFence implements DeviceFence {
   }
 
   @Override
+  public Object nativeHandle() {
+    return Jocl.event(events[events.length - 1]);
+  }
+
+  @Override
   public void release() {
     while (releasedCount < events.length) {
       Status.warn("clReleaseEvent", Native.releaseEvent(events[releasedCount++]));

@@ -1,5 +1,6 @@
 package dev.sluice.opencl;
 
+import java.lang.invoke.MethodHandles;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
@@ -8,10 +9,12 @@ import java.util.function.IntConsumer;
 import java.util.function.IntSupplier;
 import org.jocl.CL;
 import org.jocl.CLException;
+import org.jocl.NativePointerObject;
 import org.jocl.Pointer;
 import org.jocl.cl_command_queue;
 import org.jocl.cl_context;
 import org.jocl.cl_device_id;
+import org.jocl.cl_event;
 import org.jocl.cl_mem;
 import org.jocl.cl_platform_id;
 import org.jspecify.annotations.Nullable;
@@ -48,6 +51,19 @@ final class Jocl {
     }
   }
 
+  /** JOCL has no constructor that takes the driver's value. */
+  static cl_event event(long value) {
+    cl_event event = new cl_event();
+    try {
+      MethodHandles.privateLookupIn(NativePointerObject.class, MethodHandles.lookup())
+          .findVarHandle(NativePointerObject.class, "nativePointer", long.class)
+          .set(event, value);
+    } catch (ReflectiveOperationException e) {
+      throw new LinkageError("this version of JOCL is not supported", e);
+    }
+    return event;
+  }
+
   static int int32(cl_device_id device, int key) {
     return info(device, key).getInt(0);
   }
@@ -82,6 +98,11 @@ final class Jocl {
     return info(
         "clGetCommandQueueInfo",
         (bytes, into, size) -> CL.clGetCommandQueueInfo(queue, key, bytes, into, size));
+  }
+
+  static ByteBuffer info(cl_event event, int key) {
+    return info(
+        "clGetEventInfo", (bytes, into, size) -> CL.clGetEventInfo(event, key, bytes, into, size));
   }
 
   static ByteBuffer info(cl_mem mem, int key) {

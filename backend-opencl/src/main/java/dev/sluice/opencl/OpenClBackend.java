@@ -2,11 +2,13 @@ package dev.sluice.opencl;
 
 import dev.sluice.Pool;
 import dev.sluice.PoolUnavailableException;
+import dev.sluice.internal.Natives;
 import dev.sluice.internal.Settings;
 import dev.sluice.spi.Backend;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
 import java.util.List;
+import org.jocl.LibUtils;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -16,6 +18,9 @@ import org.jspecify.annotations.Nullable;
 public final class OpenClBackend implements Backend {
   /** Hides from Sluice that the CPU can address a device's memory, as on a discrete GPU. */
   static final String DISCRETE = "sluice.opencl.discrete";
+
+  /** JOCL does not tell its version. With another, there is no such file to unpack. */
+  static final String JOCL_LIBRARY = "JOCL_2_0_6";
 
   /** Creates the service, which loads nothing until it is opened. */
   public OpenClBackend() {}
@@ -30,6 +35,8 @@ public final class OpenClBackend implements Backend {
     // JOCL prints to the console if it finds no loader, so this comes before any of its classes.
     IcdLoader.open();
     try {
+      String name = LibUtils.createPlatformLibraryName(JOCL_LIBRARY);
+      Natives.unpack(LibUtils.class, LibUtils.createLibraryFileName(name));
       return SignalHandlers.keptDuring(() -> Discovery.drivers(hidesHostAccess()));
     } catch (NoClassDefFoundError | UnsatisfiedLinkError e) {
       throw unavailable(

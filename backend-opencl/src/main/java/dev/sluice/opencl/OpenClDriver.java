@@ -9,6 +9,7 @@ import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
+import org.jocl.CL;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,6 +20,7 @@ import org.jspecify.annotations.Nullable;
 final class OpenClDriver implements QueueDriver {
   private final Hardware hardware;
   private final Memory own;
+  private final FillProbe fillProbe;
   private @Nullable Context context; // Guarded by this.
 
   OpenClDriver(Hardware hardware, boolean hideHostAccess) {
@@ -30,11 +32,19 @@ final class OpenClDriver implements QueueDriver {
     this.context = adopted;
     boolean addressable = !hideHostAccess && hardware.sharesHostMemory() && hasSvm();
     this.own = in(addressable ? Storage.SVM : Storage.HIDDEN);
+    this.fillProbe = new FillProbe(in(Storage.HIDDEN), this::createQueue);
   }
 
   @Override
   public DeviceInfo info() {
     return own.info();
+  }
+
+  @Override
+  public String version() {
+    return Jocl.text(hardware.device(), CL.CL_DRIVER_VERSION)
+        + ", "
+        + Jocl.text(hardware.device(), CL.CL_DEVICE_VERSION);
   }
 
   @Override
@@ -76,6 +86,16 @@ final class OpenClDriver implements QueueDriver {
   @Override
   public CommandQueue createQueue() {
     return new OpenClQueue(context(), context().createQueue(), hardware, false);
+  }
+
+  @Override
+  public boolean canFill() {
+    return fillProbe.passes();
+  }
+
+  @Override
+  public boolean hasWorkQueues() {
+    return true;
   }
 
   @Override

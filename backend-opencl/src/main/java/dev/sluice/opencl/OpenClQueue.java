@@ -187,6 +187,14 @@ final class OpenClQueue implements CommandQueue {
   }
 
   @Override
+  public void waitForHandle(Object event) {
+    long awaited = Adoption.event(event, context.handle()).getNativePointer();
+    int status = EventFence.statusOf(awaited, argument);
+    Status.check("the command of the cl_event", Math.min(status, CL.CL_SUCCESS));
+    waitFor(new EventFence(awaited));
+  }
+
+  @Override
   public DeviceFence fence() {
     if (runsKernels || count == 0) {
       enqueued("clEnqueueMarkerWithWaitList", Native.enqueueMarker(queue, nextEvent()));

@@ -10,6 +10,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import org.jocl.CL;
+import org.jocl.LibUtils;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -23,6 +24,13 @@ import org.junit.jupiter.params.provider.ValueSource;
 @Tag("own-jvm")
 @EnabledOnOs(value = OS.LINUX, disabledReason = "chooses drivers through the loader of Linux")
 class DiscoveryTest {
+  @Test
+  void knowsTheNameOfJoclsLibrary() {
+    String name = LibUtils.createPlatformLibraryName(OpenClBackend.JOCL_LIBRARY);
+    assertThat(LibUtils.class.getResource("/lib/" + LibUtils.createLibraryFileName(name)))
+        .isNotNull();
+  }
+
   @TempDir Path folder;
   private Vendors vendors;
   private ChildJvm jvm;

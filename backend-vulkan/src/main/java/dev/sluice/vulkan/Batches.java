@@ -44,8 +44,8 @@ final class Batches {
           .flags(VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT);
   private final VkMemoryBarrier.Buffer barrier = VkMemoryBarrier.create(1).sType$Default();
 
-  /** The value of each timeline that the next batch waits for. */
-  private final Map<Timeline, Long> waits = new HashMap<>();
+  /** The value of each semaphore that the next batch waits for. */
+  private final Map<Long, Long> waits = new HashMap<>();
 
   /** Where the open batch will go, or else where the next one does unless it is told otherwise. */
   private Lane lane;
@@ -90,8 +90,12 @@ final class Batches {
 
   void waitFor(Timeline.Point point) {
     if (!point.timeline().equals(timeline) && point.value() > point.timeline().reached()) {
-      waits.merge(point.timeline(), point.value(), Math::max);
+      waitFor(point.timeline().semaphore, point.value());
     }
+  }
+
+  void waitFor(long semaphore, long value) {
+    waits.merge(semaphore, value, Math::max);
   }
 
   /** Sends what has been gathered, if anything, and returns the point after it. */
@@ -110,7 +114,7 @@ final class Batches {
               | VK_ACCESS_HOST_WRITE_BIT);
       device.check(vkEndCommandBuffer(commands), "vkEndCommandBuffer");
       if (!lane.equals(lastUsed) && timeline.submitted > timeline.reached()) {
-        waits.put(timeline, timeline.submitted);
+        waits.put(timeline.semaphore, timeline.submitted);
       }
       send(commands);
       timeline.submitted++;
@@ -168,8 +172,8 @@ final class Batches {
       LongBuffer values = scratch.mallocLong(count);
       IntBuffer stages = scratch.mallocInt(count);
       waits.forEach(
-          (other, value) -> {
-            semaphores.put(other.semaphore);
+          (semaphore, value) -> {
+            semaphores.put(semaphore);
             values.put(value);
             stages.put(ALL_COMMANDS);
           });

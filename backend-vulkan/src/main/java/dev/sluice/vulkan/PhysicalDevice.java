@@ -5,6 +5,7 @@ import static org.lwjgl.vulkan.EXTMemoryBudget.VK_EXT_MEMORY_BUDGET_EXTENSION_NA
 import static org.lwjgl.vulkan.KHRExternalMemoryFd.VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME;
 import static org.lwjgl.vulkan.KHRMaintenance4.VK_KHR_MAINTENANCE_4_EXTENSION_NAME;
 import static org.lwjgl.vulkan.KHRPortabilitySubset.VK_KHR_PORTABILITY_SUBSET_EXTENSION_NAME;
+import static org.lwjgl.vulkan.VK12.VK_DRIVER_ID_NVIDIA_PROPRIETARY;
 import static org.lwjgl.vulkan.VK13.*;
 
 import dev.sluice.Device;
@@ -23,6 +24,7 @@ import java.util.UUID;
 import java.util.stream.IntStream;
 import org.lwjgl.vulkan.VkExternalBufferProperties;
 import org.lwjgl.vulkan.VkPhysicalDevice;
+import org.lwjgl.vulkan.VkPhysicalDeviceDriverProperties;
 import org.lwjgl.vulkan.VkPhysicalDeviceExternalBufferInfo;
 import org.lwjgl.vulkan.VkPhysicalDeviceExternalMemoryHostPropertiesEXT;
 import org.lwjgl.vulkan.VkPhysicalDeviceFeatures2;
@@ -53,6 +55,7 @@ final class PhysicalDevice {
 
   final VkPhysicalDevice handle;
   final String name;
+  final String driverVersion;
   final UUID uuid;
   final Features features;
   final MemoryTypes memoryTypes;
@@ -85,7 +88,9 @@ final class PhysicalDevice {
       throws UnusableException {
     this.handle = handle;
     actsDiscrete = options.discrete();
-    try (Scratch scratch = Scratch.open(VkPhysicalDeviceProperties2.SIZEOF)) {
+    try (Scratch scratch =
+        Scratch.open(
+            VkPhysicalDeviceProperties2.SIZEOF + VkPhysicalDeviceDriverProperties.SIZEOF)) {
       var query = VkPhysicalDeviceProperties2.calloc(scratch).sType$Default();
       VkPhysicalDeviceProperties properties = query.properties();
       vkGetPhysicalDeviceProperties(handle, properties);
@@ -101,6 +106,13 @@ final class PhysicalDevice {
               .orElseThrow(() -> new UnusableException(name, "compute queue"));
       memoryTypes = readMemoryTypes(handle);
 
+      var ids = VkPhysicalDeviceIDProperties.calloc(scratch).sType$Default();
+      var driver = VkPhysicalDeviceDriverProperties.calloc(scratch).sType$Default();
+      vkGetPhysicalDeviceProperties2(handle, query.pNext(ids).pNext(driver));
+      driverVersion = driver.driverNameString() + " " + driver.driverInfoString();
+      ByteBuffer id = ids.deviceUUID().order(ByteOrder.BIG_ENDIAN);
+      uuid = new UUID(id.getLong(0), id.getLong(Long.BYTES));
+
       Set<String> offered = Extensions.of(handle);
       boolean addresses = allowed.addresses() && hasAddresses(handle);
       int importing =
@@ -109,8 +121,11 @@ final class PhysicalDevice {
                   && offered.contains(VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME)
               ? externalFeatures(handle, ChunkBuilder.TRANSFER_USAGE, ChunkBuilder.HOST_POINTER)
               : 0;
+      // Export has a price: on Intel's integrated GPUs it makes mapped memory uncached.
+      boolean isCudas =
+          driver.driverID() == VK_DRIVER_ID_NVIDIA_PROPRIETARY || options.hasImporter().test(uuid);
       int exporting =
-          allowed.exports() && offered.contains(VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME)
+          allowed.exports() && offered.contains(VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME) && isCudas
               ? externalFeatures(handle, ChunkBuilder.usage(addresses), ChunkBuilder.OPAQUE_FD)
               : 0;
       features =
@@ -121,11 +136,10 @@ final class PhysicalDevice {
       exportsDedicatedOnly = (exporting & VK_EXTERNAL_MEMORY_FEATURE_DEDICATED_ONLY_BIT) != 0;
       extensions = chooseExtensions(offered, features);
 
-      var ids = VkPhysicalDeviceIDProperties.calloc(scratch).sType$Default();
       var allocation = VkPhysicalDeviceMaintenance3Properties.calloc(scratch).sType$Default();
       var buffer = VkPhysicalDeviceMaintenance4Properties.calloc(scratch).sType$Default();
       var host = VkPhysicalDeviceExternalMemoryHostPropertiesEXT.calloc(scratch).sType$Default();
-      query.pNext(ids).pNext(allocation);
+      query.pNext(allocation);
       if (version >= VK_API_VERSION_1_3 || offered.contains(VK_KHR_MAINTENANCE_4_EXTENSION_NAME)) {
         query.pNext(buffer);
       }
@@ -133,8 +147,6 @@ final class PhysicalDevice {
         query.pNext(host);
       }
       vkGetPhysicalDeviceProperties2(handle, query);
-      ByteBuffer id = ids.deviceUUID().order(ByteOrder.BIG_ENDIAN);
-      uuid = new UUID(id.getLong(0), id.getLong(Long.BYTES));
       importAlignment = host.minImportedHostPointerAlignment();
       maxBufferBytes =
           Math.min(limit(allocation.maxMemoryAllocationSize()), limit(buffer.maxBufferSize()));

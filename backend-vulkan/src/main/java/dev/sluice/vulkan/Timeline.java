@@ -29,6 +29,11 @@ final class Timeline {
     }
 
     @Override
+    public Object nativeHandle() {
+      return new SemaphorePoint(timeline.semaphore, value);
+    }
+
+    @Override
     public void release() {}
   }
 

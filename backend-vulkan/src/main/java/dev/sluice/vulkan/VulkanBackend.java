@@ -6,6 +6,8 @@ import dev.sluice.spi.Backend;
 import dev.sluice.spi.Driver;
 import dev.sluice.spi.QueueDriver;
 import java.util.List;
+import java.util.UUID;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -22,8 +24,12 @@ public final class VulkanBackend implements Backend {
 
   @Override
   public List<Driver> open() {
+    return open(VulkanBackend::isSimulatedByCuda);
+  }
+
+  static List<Driver> open(Predicate<UUID> hasImporter) {
     try {
-      Options options = Options.fromSettings();
+      Options options = Options.fromSettings(hasImporter);
       Loader.probe();
       Lwjgl.prepare();
       return Instance.findDrivers(options);
@@ -43,7 +49,14 @@ public final class VulkanBackend implements Backend {
 
   @Override
   public QueueDriver adopt(List<Object> handles) {
-    return Adoption.adopt(handles, Options.fromSettings());
+    return Adoption.adopt(handles, Options.fromSettings(VulkanBackend::isSimulatedByCuda));
+  }
+
+  /**
+   * The simulated CUDA driver can be told to pass for a Vulkan device, and then imports from it.
+   */
+  private static boolean isSimulatedByCuda(UUID gpu) {
+    return gpu.toString().replace("-", "").equalsIgnoreCase(System.getenv("SLUICE_SIM_CUDA_UUID"));
   }
 
   static PoolUnavailableException unavailable(String reason, @Nullable Throwable cause) {

@@ -1,6 +1,7 @@
 package dev.sluice.vulkan;
 
 import dev.sluice.MemoryKind;
+import dev.sluice.internal.Sizes;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.DeviceInfo;
@@ -14,6 +15,9 @@ import org.jspecify.annotations.Nullable;
 
 /** One physical device, whose logical device is adopted or waits for the first use. */
 final class VulkanDriver implements QueueDriver {
+  /** An import makes a buffer and memory, and pins the pages: tens of microseconds at least. */
+  private static final long MIN_IMPORT_BYTES = 256 * Sizes.KIB;
+
   /** The source of one kind of memory. */
   private final class Memory implements Driver {
     private final Placement placement;
@@ -83,6 +87,21 @@ final class VulkanDriver implements QueueDriver {
   @Override
   public Chunk attach(MemorySegment hostMemory) {
     return ChunkBuilder.importHost(device(), hostMemory);
+  }
+
+  @Override
+  public long minAttachBytes() {
+    return MIN_IMPORT_BYTES;
+  }
+
+  @Override
+  public String version() {
+    return physical.driverVersion;
+  }
+
+  @Override
+  public boolean hasWorkQueues() {
+    return true;
   }
 
   @Override

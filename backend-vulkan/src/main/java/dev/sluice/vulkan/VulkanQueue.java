@@ -108,6 +108,18 @@ final class VulkanQueue implements CommandQueue {
     batches.waitFor((Timeline.Point) fence);
   }
 
+  @Override
+  public void waitForHandle(Object handle) {
+    if (!(handle instanceof SemaphorePoint point) || point.semaphore() == 0) {
+      throw new IllegalArgumentException(
+          "a Vulkan fence is a SemaphorePoint of a timeline semaphore, not "
+              + (handle instanceof SemaphorePoint
+                  ? "of null"
+                  : "a " + handle.getClass().getName()));
+    }
+    batches.waitFor(point.semaphore(), point.value());
+  }
+
   /** Submits only if there is something to wait for: each launch has ended with a barrier. */
   @Override
   public void handOver() {

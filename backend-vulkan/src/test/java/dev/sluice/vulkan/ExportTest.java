@@ -5,6 +5,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.lwjgl.system.MemoryUtil.*;
 import static org.lwjgl.vulkan.VK11.*;
+import static org.lwjgl.vulkan.VK11.VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO;
+import static org.lwjgl.vulkan.VK12.VK_DRIVER_ID_NVIDIA_PROPRIETARY;
+import static org.lwjgl.vulkan.VK12.VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES;
 
 import dev.sluice.DeviceException;
 import dev.sluice.OutOfPoolMemoryException;
@@ -25,6 +28,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 import org.lwjgl.PointerBuffer;
 import org.lwjgl.vulkan.*;
+import org.lwjgl.vulkan.VkPhysicalDeviceDriverProperties;
 
 @Tag("any-mode")
 @ExtendWith(Lavapipe.class)
@@ -171,6 +175,35 @@ class ExportTest {
         .isInstanceOf(UnsupportedOperationException.class)
         .hasMessageContaining("cannot export");
     chunk.release();
+  }
+
+  @Test
+  void memoryIsExportableOnlyUnderNvidiasDriver() {
+    QueueDriver driver = (QueueDriver) new VulkanBackend().open().getFirst();
+    AtomicBoolean isExportable = new AtomicBoolean();
+    Spy.on(
+        "vkAllocateMemory",
+        (args, real) -> {
+          isExportable.set(
+              Spy.find(args[1], VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO) != NULL);
+          return real.getAsLong();
+        });
+    driver.allocate(BYTES).release();
+    assertThat(isExportable).isFalse();
+    assertThat(driver.exchange().exports()).isFalse();
+
+    Spy.on(
+        "vkGetPhysicalDeviceProperties2",
+        (args, real) -> {
+          var _ = real.getAsLong();
+          long properties = Spy.find(args[1], VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
+          memPutInt(
+              properties + VkPhysicalDeviceDriverProperties.DRIVERID,
+              VK_DRIVER_ID_NVIDIA_PROPRIETARY);
+          return 0;
+        });
+    new VulkanBackend().open().getFirst().allocate(BYTES).release();
+    assertThat(isExportable).isTrue();
   }
 
   @Test

@@ -50,7 +50,7 @@ final class Lavapipe implements BeforeEachCallback, AfterEachCallback, Invocatio
 
   /** Returns a device of a new instance, which a test may break. */
   static QueueDriver freshDriver() {
-    return (QueueDriver) new VulkanBackend().open().getFirst();
+    return (QueueDriver) VulkanBackend.open(_ -> true).getFirst();
   }
 
   static Device open(Driver driver) {
@@ -75,7 +75,7 @@ final class Lavapipe implements BeforeEachCallback, AfterEachCallback, Invocatio
         Loader.probe();
         Lwjgl.prepare();
         Spy.install();
-        drivers = new VulkanBackend().open();
+        drivers = VulkanBackend.open(_ -> true);
       } catch (PoolUnavailableException e) {
         COMPLAINTS.clear();
         TestDrivers.missing(e.getMessage());

@@ -6,6 +6,7 @@ import dev.sluice.Buffer;
 import dev.sluice.MapOption;
 import dev.sluice.Pool;
 import dev.sluice.Route;
+import dev.sluice.Staging;
 import dev.sluice.Transfer;
 import dev.sluice.internal.Libc;
 import java.io.IOException;
@@ -26,7 +27,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 class ReadOnlyPagesTest {
   private static final int PAGE = (int) Libc.PAGE_BYTES;
 
-  private final byte[] data = new byte[3 * PAGE];
+  private final byte[] data = new byte[128 * PAGE];
 
   ReadOnlyPagesTest() {
     new Random(1).nextBytes(data);
@@ -43,7 +44,7 @@ class ReadOnlyPagesTest {
   }
 
   @ParameterizedTest
-  @ValueSource(ints = {0, 1, 2})
+  @ValueSource(ints = {0, 64, 127})
   void aWrappedSegmentIsStagedWhileOneOfItsPagesIsReadOnly(long index) throws IOException {
     MemorySegment memory = Libc.mapMemory(data.length).copyFrom(MemorySegment.ofArray(data));
     Libc.mprotect(memory.asSlice(index * PAGE, PAGE), Libc.PROT_READ);
@@ -57,6 +58,17 @@ class ReadOnlyPagesTest {
       assertThat(upload(wrapped).kind()).isEqualTo(Route.Kind.DIRECT);
     }
     Libc.munmap(memory);
+  }
+
+  @Test
+  void aSmallCopyIsImportedOnlyIfStagingIsForbidden() {
+    try (Buffer source = Pool.HOST.device(0).allocateZeroed(PAGE);
+        Buffer target = Pool.VULKAN.allocate(PAGE)) {
+      assertThat(source.routeTo(target).via()).contains("staging", "importing less than 256 KiB");
+      Transfer transfer = source.copyToAsync(target, Staging.FORBID);
+      transfer.await();
+      assertThat(transfer.route().via()).contains("imported");
+    }
   }
 
   /** Checks that the bytes arrive, and returns how they did. */

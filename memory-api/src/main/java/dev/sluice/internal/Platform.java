@@ -14,4 +14,9 @@ public final class Platform {
         && "Linux".equals(System.getProperty("os.name"))
         && ("amd64".equals(processor) || "aarch64".equals(processor));
   }
+
+  /** Returns the size of a page. Without the C library, it is that of x86-64. */
+  public static long pageBytes() {
+    return usesLibc() ? Libc.PAGE_BYTES : 4 * Sizes.KIB;
+  }
 }

@@ -44,8 +44,25 @@ public interface CommandQueue {
    */
   void waitFor(DeviceFence fence);
 
+  /**
+   * Makes later commands wait, on the device, for the caller's own event.
+   *
+   * @throws IllegalArgumentException if it has the wrong type
+   */
+  default void waitForHandle(Object handle) {
+    throw new UnsupportedOperationException("this device has no events");
+  }
+
   /** Sends the commands queued so far to the device, and returns the point after them. */
   DeviceFence fence();
+
+  /**
+   * Sends the commands queued so far and waits for their end, where that costs less than a fence.
+   * Otherwise it does nothing, and returns false.
+   */
+  default boolean tryFinish() {
+    return false;
+  }
 
   /**
    * Called after another method of this queue has thrown: returns when no command queued so far can

@@ -26,6 +26,16 @@ public interface Driver {
   /** Returns the bytes that the driver or the OS could still give, or -1 if it cannot tell. */
   long freeBytes();
 
+  /** Returns the driver's version, for reports. */
+  default String version() {
+    return "";
+  }
+
+  /** Of another kind of a GPU's memory: returns whether the GPU's own limit covers it too. */
+  default boolean sharesDeviceLimit() {
+    return false;
+  }
+
   /** Allocates a chunk that is backed by memory throughout. */
   Chunk allocate(long bytes);
 

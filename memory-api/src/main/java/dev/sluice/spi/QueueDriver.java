@@ -7,10 +7,21 @@ import org.jspecify.annotations.Nullable;
 /** A device with a copy engine of its own. Thread-safe. */
 public interface QueueDriver extends Driver {
   /**
-   * Creates a queue for copies and fills, on a copy engine where there is one. Core makes a few for
-   * each device, and keeps them.
+   * Creates a queue for copies and fills, on a copy engine where there is one. Core makes one for
+   * each copy that runs at once, up to about twenty, and keeps them. If this runs out of memory,
+   * core shares those that it has, so the first must work on a full device.
    */
   CommandQueue createQueue();
+
+  /** Returns whether {@link #createWorkQueue} works. */
+  default boolean hasWorkQueues() {
+    try {
+      createWorkQueue().close();
+      return true;
+    } catch (UnsupportedOperationException e) {
+      return false;
+    }
+  }
 
   /** Creates a queue that can run the caller's kernels, and has a {@link CommandQueue#handle}. */
   default CommandQueue createWorkQueue() {
@@ -74,6 +85,16 @@ public interface QueueDriver extends Driver {
    *     then stages all copies of that mapping or wrapped segment, or of that whole pool.
    */
   Chunk attach(MemorySegment hostMemory);
+
+  /** Returns the size below which a staged copy costs less than {@link #attach}. */
+  default long minAttachBytes() {
+    return 0;
+  }
+
+  /** Returns whether {@link CommandQueue#fill} can be trusted. If not, core uploads the bytes. */
+  default boolean canFill() {
+    return true;
+  }
 
   /**
    * Returns whether this device's queues can copy to and from the chunks of another device. Core

@@ -13,6 +13,30 @@ public interface SparseChunk extends Chunk {
   void commit(long offset, long bytes);
 
   /**
+   * Backs a part likewise, in which some neighbouring large granules may be used. Core keeps
+   * captures away until it has undone a failure.
+   */
+  default void commit(long offset, long bytes, long largeOffset, long largeBytes) {
+    commit(offset, bytes);
+  }
+
+  /**
+   * Returns the size of a large granule, or 0 if there are none. One costs about as much to commit
+   * as a small one, and is decommitted only whole.
+   */
+  default long largeGranuleBytes() {
+    return 0;
+  }
+
+  /**
+   * Returns the start of the large granule that a byte is in, or -1. It must not block or call the
+   * driver, and runs beside any other call.
+   */
+  default long largeGranuleAt(long offset) {
+    return -1;
+  }
+
+  /**
    * Gives back what a commit had backed before it threw. This is for a driver on which that would
    * spoil a capture: core calls it as soon as none is under way, which may be beside any other call
    * or after the release. A commit that comes first takes such memory over.

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import dev.sluice.Buffer;
 import dev.sluice.Device;
+import dev.sluice.Fence;
 import dev.sluice.Holder;
 import dev.sluice.MemoryKind;
 import dev.sluice.OutOfPoolMemoryException;
@@ -30,6 +31,7 @@ import dev.sluice.core.reclaim.OomDiagnoser;
 import dev.sluice.core.reclaim.ReclaimChain;
 import dev.sluice.core.reclaim.Reclamation;
 import dev.sluice.core.reclaim.Stats;
+import dev.sluice.core.sync.Operation;
 import dev.sluice.core.transfer.CopyPlanner;
 import dev.sluice.core.util.Callbacks;
 import dev.sluice.spi.Chunk;
@@ -129,6 +131,11 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
   @Override
   public String name() {
     return context.info.name();
+  }
+
+  @Override
+  public String driverVersion() {
+    return primary.context.driver.version();
   }
 
   @Override
@@ -275,11 +282,17 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
   private Optional<CoreDevice> openKind(MemoryKind kind) {
     context.checkOpen();
     String id = id() + "/" + wordFor(kind);
-    return Optional.ofNullable(context.copyQueues().driver.memory(kind))
-        .map(
-            driver ->
-                new CoreDevice(
-                    this, isPrivate, owner -> new DeviceContext(owner, context, id, driver, kind)));
+    Driver driver = context.copyQueues().driver.memory(kind);
+    if (driver == null) {
+      return Optional.empty();
+    }
+    CoreDevice opened =
+        new CoreDevice(
+            this, isPrivate, owner -> new DeviceContext(owner, context, id, driver, kind));
+    if (driver.sharesDeviceLimit()) {
+      allocator.shareLimitWith(opened.allocator);
+    }
+    return Optional.of(opened);
   }
 
   private static String wordFor(MemoryKind kind) {
@@ -290,6 +303,22 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
   List<CoreDevice> openKinds() {
     return Stream.concat(otherKinds.values().stream().flatMap(Optional::stream), Stream.of(this))
         .toList();
+  }
+
+  @Override
+  public boolean usesDriverPool() {
+    return context.driver.nativePool() != null;
+  }
+
+  @Override
+  public boolean hasQueues() {
+    return context.hasCopyQueues() && context.copyQueues().driver.hasWorkQueues();
+  }
+
+  @Override
+  public Fence adoptFence(Object handle) {
+    context.checkOpen();
+    return Operation.behind(context.copyQueues(), requireNonNull(handle, "handle"));
   }
 
   @Override

@@ -16,6 +16,7 @@ import dev.sluice.Staging;
 import dev.sluice.Transfer;
 import dev.sluice.WorkQueue;
 import dev.sluice.core.util.Failures;
+import dev.sluice.core.util.Uninterruptibles;
 import dev.sluice.spi.DeviceInfo;
 import dev.sluice.spi.HostRegistrar;
 import java.lang.foreign.Arena;
@@ -26,8 +27,10 @@ import java.util.Map;
 import java.util.NavigableMap;
 import java.util.SplittableRandom;
 import java.util.TreeMap;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.FutureTask;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -44,9 +47,19 @@ class HostRegistrationTest {
     int calls;
     RuntimeException failure;
     boolean keeps;
+    volatile CountDownLatch gate;
+    volatile boolean isAtGate;
 
     @Override
-    public synchronized Runnable register(MemorySegment pages) {
+    public Runnable register(MemorySegment pages) {
+      if (gate != null) {
+        isAtGate = true;
+        Uninterruptibles.await(gate);
+      }
+      return lock(pages);
+    }
+
+    private synchronized Runnable lock(MemorySegment pages) {
       Failures.rethrow(failure);
       assertThat((pages.address() | pages.byteSize()) % 4096).isZero();
       assertThat(touched(pages)).isNull();
@@ -84,6 +97,11 @@ class HostRegistrationTest {
 
   private final LateDriver driver = new LateDriver(DeviceInfo.HostAccess.PAGEABLE);
 
+  @BeforeEach
+  void noPageHasBeenUsed() {
+    HOST.trim();
+  }
+
   @AfterEach
   void nothingStaysRegistered() {
     HOST.trim();
@@ -106,12 +124,49 @@ class HostRegistrationTest {
         target.copyTo(source);
         Transfer transfer = source.copyToAsync(target);
         transfer.await();
-        assertThat(transfer.route().via()).contains("registered");
+        assertThat(transfer.route().via()).contains("on registered");
         assertThat(registrar.calls).isEqualTo(1);
       }
       HOST.trim();
       assertThat(registrar.bytes()).isZero();
       Contents.assertHolds(target, bytes);
+    }
+  }
+
+  @Test
+  void aFirstUseIsStagedUnlessThatIsForbidden() {
+    try (Buffer first = HOST.allocate(MIB);
+        Buffer other = HOST.allocate(MIB);
+        Buffer target = registeringGpu().allocate(MIB)) {
+      assertThat(first.routeTo(target))
+          .isEqualTo(first.routeTo(target))
+          .isEqualTo(upload(first, target));
+      assertThat(registrar.calls).isZero();
+      assertThat(upload(first, target).via()).contains("on registered");
+      other.copyTo(target, Staging.FORBID);
+      assertThat(registrar.calls).isEqualTo(2);
+    }
+  }
+
+  @Test
+  void aSlowRegistrationHoldsUpOnlyCopiesOfItsOwnPages() throws Exception {
+    try (Buffer warm = HOST.allocate(MIB, 4096);
+        Buffer cold = HOST.allocate(MIB, 4096);
+        Buffer target = registeringGpu().allocate(MIB);
+        Buffer second = target.device().allocate(MIB);
+        Buffer third = target.device().allocate(MIB)) {
+      warm.copyTo(target, Staging.FORBID);
+      CountDownLatch gate = new CountDownLatch(1);
+      registrar.gate = gate;
+      FutureTask<Boolean> slow = Await.stalled(() -> cold.copyTo(second, Staging.FORBID));
+      Await.until(() -> registrar.isAtGate);
+      FutureTask<Boolean> behind = Await.stalled(() -> cold.copyTo(third, Staging.FORBID));
+      warm.copyTo(target);
+      assertThat(List.of(slow, behind)).noneMatch(FutureTask::isDone);
+      gate.countDown();
+      slow.get();
+      behind.get();
+      assertThat(registrar.calls).isEqualTo(2);
     }
   }
 
@@ -147,13 +202,13 @@ class HostRegistrationTest {
     try (Buffer host = HOST.allocate(3 * MIB, 4096);
         Buffer target = registeringGpu().allocate(MIB)) {
       List<Integer> calls = new ArrayList<>();
-      for (long part : new long[] {0, 1, 0, 2, 0, 1}) {
+      for (long part : new long[] {0, 1, 2, 0, 1, 0, 2, 0, 1, 1}) {
         try (Buffer source = host.slice(part * MIB, MIB)) {
           source.copyTo(target);
         }
         calls.add(registrar.calls);
       }
-      assertThat(calls).containsExactly(1, 2, 2, 3, 3, 4);
+      assertThat(calls).containsExactly(0, 0, 0, 1, 2, 2, 3, 3, 3, 4);
       assertThat(registrar.bytes()).isEqualTo(2 * MIB);
     } finally {
       System.clearProperty("sluice.register.cap");
@@ -167,12 +222,13 @@ class HostRegistrationTest {
         Buffer host = HOST.allocate(2 * MIB);
         Buffer half = host.slice(0, MIB);
         Buffer target = half.copyToNew(gpu)) {
+      half.copyTo(target);
       assertThat(registrar.bytes()).isPositive();
       try (Capture _ = queue.beginCapture(MIB)) {
         half.copyTo(target);
         assertThat(registrar.bytes()).isZero();
       }
-      assertThat(upload(half, target).via()).contains("registered");
+      assertThat(upload(half, target).via()).contains("on registered");
     }
   }
 
@@ -182,6 +238,8 @@ class HostRegistrationTest {
     byte[] bytes = Contents.random(3, MIB);
     try (Buffer source = Contents.holding(HOST, bytes);
         Buffer target = gpu.allocate(MIB)) {
+      source.copyTo(target);
+      target.fill((byte) 0);
       registrar.failure = new DeviceException("REGISTER_REFUSED");
       assertThat(upload(source, target).via()).contains("staging", "REGISTER_REFUSED");
       Contents.assertHolds(target, bytes);
@@ -191,8 +249,8 @@ class HostRegistrationTest {
       assertThat(upload(source, target).via()).contains("pageable");
 
       registrar.failure = null;
-      assertThat(source.routeTo(target).via()).contains("registered");
-      assertThat(upload(source, target).via()).contains("registered");
+      assertThat(source.routeTo(target).via()).contains("on registered");
+      assertThat(upload(source, target).via()).contains("on registered");
     }
   }
 
@@ -210,13 +268,14 @@ class HostRegistrationTest {
     try (Buffer target = registeringGpu().allocate(MIB)) {
       try (Buffer source = HOST.reserve(MIB)) {
         source.commit(0, MIB);
-        assertThat(upload(source, target).via()).contains("registered");
+        source.copyTo(target, Staging.FORBID);
         registrar.keeps = true;
         source.decommit(0, MIB);
         source.commit(0, MIB);
+        source.copyTo(target);
         assertThat(upload(source, target).via()).contains("staging", "keeps an earlier");
         registrar.keeps = false;
-        assertThat(upload(source, target).via()).contains("registered");
+        assertThat(upload(source, target).via()).contains("on registered");
         assertThat(registrar.calls).isEqualTo(2);
       }
     }
@@ -239,7 +298,7 @@ class HostRegistrationTest {
         Buffer target = registeringGpu().allocate(MIB)) {
       FutureTask<Lease> lease;
       try (var _ = driver.pause()) {
-        half.copyToAsync(target);
+        half.copyToAsync(target, Staging.FORBID);
         Await.until(() -> registrar.bytes() > 0);
         lease = Await.stalled(host::leaseForReading);
         assertThat(lease).isNotDone();
@@ -258,7 +317,8 @@ class HostRegistrationTest {
         try (Buffer input = HOST.allocate(MIB + 1);
             Buffer output = HOST.allocate(MIB + 1)) {
           input.lease().close();
-          assertThat(upload(input, target).via()).contains("registered");
+          assertThat(upload(input, target).via())
+              .contains(round == 0 ? "staging" : "on registered");
           target.copyTo(output);
           output.lease().close();
         }

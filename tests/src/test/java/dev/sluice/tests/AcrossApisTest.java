@@ -99,6 +99,9 @@ class AcrossApisTest {
   private static void assertFallsBack(Device lender, Device cuda, String function) {
     try (Buffer lent = lender.allocate(BYTES);
         Buffer own = cuda.allocate(BYTES)) {
+      if (lender.pool() == Pool.HOST) {
+        lent.copyTo(own); // A first use registers nothing.
+      }
       assertThat(lent.routeTo(own).kind()).isEqualTo(Route.Kind.DIRECT);
       SimulatedCuda.failNext(function, CUDA_ERROR_NOT_SUPPORTED);
       for (Route route : List.of(copy(lent, own, 3), copy(own, lent, 4), lent.routeTo(own))) {

@@ -229,6 +229,7 @@ class ArchitectureTest {
             "OpenClBackend",
             "VulkanBackend",
             "ComputeQueue",
+            "SemaphorePoint",
             "BufferAddresses");
   }
 

@@ -71,6 +71,7 @@ class RoutesTest {
 
   private static void assertTakes(Route.Kind expected, Buffer source, Device to) {
     try (Buffer target = to.allocate(source.size())) {
+      source.copyTo(target); // CUDA stages the first use of host pages.
       Route planned = source.routeTo(target);
       Transfer transfer = source.copyToAsync(target);
       transfer.await();

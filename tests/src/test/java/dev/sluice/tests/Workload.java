@@ -43,6 +43,9 @@ enum Workload {
         Buffer source = bench.stamped(host, SIZE);
         Buffer target = bench.stamped(host, SIZE);
         bench.copy(source, onGpu, () -> source.copyTo(onGpu));
+        if (host.pool() == Pool.HOST) {
+          bench.copy(source, onGpu, () -> source.copyTo(onGpu)); // A second use is registered.
+        }
         bench.copy(onGpu, target, () -> onGpu.copyToAsync(target).await());
       }
     }
@@ -221,6 +224,7 @@ enum Workload {
       // The second round gets the addresses that the first has given back.
       for (int round = 0; round < 2; round++) {
         Buffer source = bench.stamped(Pool.HOST.device(0), SIZE);
+        bench.copy(source, onGpu, () -> source.copyTo(onGpu));
         bench.copy(source, onGpu, () -> source.copyTo(onGpu));
         bench.discard(source);
         Pool.HOST.device(0).trim();

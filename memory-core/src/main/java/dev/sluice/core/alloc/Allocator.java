@@ -63,6 +63,9 @@ public final class Allocator {
 
   public volatile boolean hasBeenUsed;
 
+  /** The other kind of this GPU's memory, if the two share the GPU's limit. */
+  public volatile @Nullable Allocator sibling;
+
   private final long baseAlignment;
   private final @Nullable NativePool nativePool;
 
@@ -88,6 +91,13 @@ public final class Allocator {
 
   private void startHousekeeping() {
     policy.startHousekeeping();
+  }
+
+  /** Makes this device's limit cover another kind of its memory too. */
+  public void shareLimitWith(Allocator otherKind) {
+    sibling = otherKind;
+    otherKind.sibling = this;
+    chunkManager.cover(otherKind.chunkManager);
   }
 
   public static void checkAlignment(long alignment) {

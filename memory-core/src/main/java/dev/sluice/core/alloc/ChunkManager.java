@@ -69,6 +69,11 @@ public final class ChunkManager implements Recorder.Levels {
   // Written under the monitor; read without it, so that statistics never wait for a driver.
   private volatile long limitBytes;
 
+  /** This, or the one whose limit covers this too. Its monitor comes after this object's. */
+  private volatile ChunkManager card = this;
+
+  private volatile @Nullable ChunkManager covered;
+
   public final Gauge reserved = new Gauge();
   public final AtomicLong driverAllocations = new AtomicLong();
   public final AtomicLong driverReleases = new AtomicLong();
@@ -175,13 +180,36 @@ public final class ChunkManager implements Recorder.Levels {
       return;
     }
     try {
+      decommitGranuleSplitAt(block.offset, block, commits);
+      decommitGranuleSplitAt(block.end(), block, commits);
       if (!heap.missingFor(commits, block.offset, block.end()).isEmpty()
           && !tryCommitAhead(commits, block)) {
-        commit(commits, heap.missingFor(commits, block.offset, block.end()));
+        commit(block, commits, heap.missingFor(commits, block.offset, block.end()));
       }
     } catch (RuntimeException | Error e) {
       heap.free(block);
       throw e;
+    }
+  }
+
+  /**
+   * A large granule lies in one block, or is free. So one that a new block would split goes back
+   * first, and small ones take its place: no block keeps more memory than it would without them.
+   */
+  private void decommitGranuleSplitAt(long edge, Block block, CommitMap commits) {
+    CommitMap.Run large = block.backing.granuleSplitAt(edge);
+    if (large != null) {
+      giveBack(
+          () -> {
+            if (heap.removeIfUnused(block, large)) {
+              if (block.backing.tryDecommit(large)) {
+                releasedBytes += large.bytes();
+                driverReleases.incrementAndGet();
+              } else {
+                heap.markCommitted(commits, large);
+              }
+            }
+          });
     }
   }
 
@@ -194,7 +222,7 @@ public final class ChunkManager implements Recorder.Levels {
       return false;
     }
     try {
-      commit(commits, ahead);
+      commit(block, commits, ahead);
       return true;
     } catch (OutOfPoolMemoryException e) {
       heap.markUntrimmedAbove(block, end);
@@ -205,22 +233,41 @@ public final class ChunkManager implements Recorder.Levels {
     }
   }
 
-  private void commit(CommitMap commits, List<CommitMap.Run> runs) {
+  private void commit(Block block, CommitMap commits, List<CommitMap.Run> runs) {
     makeRoom(CommitMap.Run.bytesOf(runs));
     for (CommitMap.Run run : runs) {
-      commit(commits.chunk, run);
+      commitFor(block, run);
       heap.markCommitted(commits, run);
       count(run.bytes());
     }
   }
 
+  private void commitFor(Block block, CommitMap.Run run) {
+    SparseChunk chunk = (SparseChunk) block.backing.chunk;
+    CommitMap.Run large = ChunkSizing.largeGranulesIn(run, block, chunk);
+    if (large.bytes() > 0 && device.gate.tryEnter()) {
+      try {
+        commit(
+            chunk, run, () -> chunk.commit(run.from(), run.bytes(), large.from(), large.bytes()));
+      } finally {
+        device.gate.leave();
+      }
+    } else {
+      commit(chunk, run);
+    }
+  }
+
   /** Has the driver back some granules. The caller counts their bytes. */
   void commit(SparseChunk chunk, CommitMap.Run run) {
+    commit(chunk, run, () -> chunk.commit(run.from(), run.bytes()));
+  }
+
+  private void commit(SparseChunk chunk, CommitMap.Run run, Runnable call) {
     fromDriver(
         run.bytes(),
         () -> {
           try {
-            chunk.commit(run.from(), run.bytes());
+            call.run();
             return chunk;
           } catch (RuntimeException | Error e) {
             device.gate.runOutside(chunk::undoFailedCommits);
@@ -271,10 +318,26 @@ public final class ChunkManager implements Recorder.Levels {
 
   private HeapChunk allocateExactly(long bytes) {
     makeRoom(bytes);
-    Chunk chunk = fromDriver(bytes, () -> driver.allocate(bytes));
-    HeapChunk backing = HeapChunk.dense(device, chunk, bytes);
-    count(bytes);
-    return backing;
+    ChunkManager outer = card;
+    synchronized (outer) {
+      outer.makeRoom(bytes);
+      Chunk chunk = fromDriver(bytes, () -> driver.allocate(bytes));
+      HeapChunk backing = HeapChunk.dense(device, chunk, bytes);
+      count(bytes);
+      return backing;
+    }
+  }
+
+  /** Makes this limit cover the chunks of another kind of memory too. */
+  void cover(ChunkManager otherKind) {
+    otherKind.card = this;
+    covered = otherKind;
+  }
+
+  /** Returns what another kind of memory holds under this limit. */
+  public long coveredBytes() {
+    ChunkManager other = covered;
+    return other == null ? 0 : other.reserved.get();
   }
 
   /** Takes one block's memory from the driver's own pool, with no lock held across the call. */
@@ -312,7 +375,7 @@ public final class ChunkManager implements Recorder.Levels {
   }
 
   private long headroom() {
-    return limitBytes - reserved.get();
+    return limitBytes - reserved.get() - coveredBytes();
   }
 
   private void makeRoom(long bytes) {

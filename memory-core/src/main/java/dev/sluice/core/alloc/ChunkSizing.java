@@ -2,13 +2,16 @@ package dev.sluice.core.alloc;
 
 import static dev.sluice.internal.Sizes.GIB;
 import static dev.sluice.internal.Sizes.MIB;
+import static dev.sluice.internal.Sizes.alignDown;
 import static dev.sluice.internal.Sizes.alignUp;
 
+import dev.sluice.core.device.CommitMap.Run;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.Heap;
 import dev.sluice.core.heap.Partition;
 import dev.sluice.core.heap.SizeTier;
 import dev.sluice.spi.DeviceInfo;
+import dev.sluice.spi.SparseChunk;
 import java.util.function.LongSupplier;
 import java.util.function.LongUnaryOperator;
 
@@ -51,6 +54,14 @@ final class ChunkSizing {
     // A call to a GPU's driver is dear, so there the steps grow with the pool.
     long spare = info.cpuAddressable() ? 0 : Math.min(block.end() / 24, MAX_SPARE_BYTES);
     return Math.min(block.backing.size, alignUp(block.end() + spare, step));
+  }
+
+  /** Returns the part of a run that large granules can back, all of which lie inside a block. */
+  static Run largeGranulesIn(Run run, Block block, SparseChunk chunk) {
+    long large = chunk.largeGranuleBytes();
+    long from = Math.max(run.from(), alignUp(block.offset, chunk.granuleBytes()));
+    long to = Math.min(run.to(), alignDown(block.end(), chunk.granuleBytes()));
+    return new Run(from, large == 0 || to < from ? from : from + (to - from) / large * large);
   }
 
   /**

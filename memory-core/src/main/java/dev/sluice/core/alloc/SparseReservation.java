@@ -90,8 +90,8 @@ public final class SparseReservation implements ManagedChunk.Commitment {
   private SparseReservation(Allocator allocator, ManagedChunk backing, SparseChunk chunk) {
     this.allocator = allocator;
     this.backing = backing;
-    this.backed = new CommitMap(chunk, chunk.granuleBytes());
-    this.usable = new CommitMap(chunk, 1);
+    this.backed = new CommitMap(chunk.granuleBytes());
+    this.usable = new CommitMap(1);
   }
 
   /** Returns addresses with no memory behind them, or null if the driver has none to give. */
@@ -230,7 +230,7 @@ public final class SparseReservation implements ManagedChunk.Commitment {
   private void back(Run granules) {
     allocator.foreign.charge(granules.bytes());
     try {
-      allocator.chunkManager.commit(backed.chunk, granules);
+      allocator.chunkManager.commit((SparseChunk) backing.chunk, granules);
     } catch (RuntimeException | Error e) {
       allocator.foreign.refund(granules.bytes());
       throw e;
@@ -305,7 +305,7 @@ public final class SparseReservation implements ManagedChunk.Commitment {
   }
 
   private synchronized List<Run> unneededIn(Run outer) {
-    CommitMap needed = new CommitMap(backed.chunk, backed.granule);
+    CommitMap needed = new CommitMap(backed.granule);
     Stream.concat(usable.committedWithin(outer.from(), outer.to()).stream(), draining.stream())
         .forEach(run -> needed.missingFor(run.from(), run.to()).forEach(needed::add));
     return needed.missingFor(outer.from(), outer.to()).stream()

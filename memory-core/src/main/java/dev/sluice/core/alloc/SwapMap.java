@@ -170,7 +170,7 @@ public final class SwapMap {
       return blocks.isEmpty() ? List.of() : reservation.backedRuns();
     }
     long granule = granuleOf(chunk);
-    CommitMap own = new CommitMap((SparseChunk) chunk.chunk, granule);
+    CommitMap own = new CommitMap(granule);
     long edgeGranule = -1;
     long edgeBytes = 0;
     for (Block block : blocks.stream().sorted(Comparator.comparingLong(it -> it.offset)).toList()) {
@@ -189,7 +189,10 @@ public final class SwapMap {
         }
       }
     }
-    return own.committedWithin(0, chunk.size);
+    return own.committedWithin(0, chunk.size).stream()
+        .map(chunk::unsplit)
+        .filter(run -> run.bytes() > 0)
+        .toList();
   }
 
   /** Returns the parts of a block, at most two, that lie in granules which it does not fill. */

@@ -392,7 +392,7 @@ public final class CoreBuffer extends Handle implements Buffer {
         return Operation.ended();
       }
       Prefetch prefetch = new Prefetch(block.locationAt(start), size);
-      Operation operation = new Operation(prefetch.queue());
+      Operation operation = new Operation(prefetch.gpu());
       operation.start(prefetch, List.of(use(0, size, HazardTracker.Mode.READ)), null);
       return operation;
     } finally {

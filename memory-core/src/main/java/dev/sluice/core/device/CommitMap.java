@@ -4,7 +4,6 @@ import static dev.sluice.internal.Sizes.alignDown;
 import static dev.sluice.internal.Sizes.alignUp;
 import static java.util.Objects.requireNonNull;
 
-import dev.sluice.spi.SparseChunk;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -31,7 +30,6 @@ public final class CommitMap {
     }
   }
 
-  public final SparseChunk chunk;
   public final long granule;
 
   /** The start and end of each committed run; no two touch. */
@@ -42,8 +40,7 @@ public final class CommitMap {
 
   private long committedBytes;
 
-  public CommitMap(SparseChunk chunk, long granule) {
-    this.chunk = chunk;
+  public CommitMap(long granule) {
     this.granule = granule;
   }
 

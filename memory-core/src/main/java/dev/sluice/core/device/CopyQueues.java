@@ -1,26 +1,31 @@
 package dev.sluice.core.device;
 
 import dev.sluice.OutOfPoolMemoryException;
+import dev.sluice.spi.Chunk;
+import dev.sluice.spi.CommandQueue;
 import dev.sluice.spi.MemoryExchange;
 import dev.sluice.spi.QueueDriver;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Consumer;
 
 /** A GPU's copy queues, which its memory kinds share, and the peers that they can reach. */
 public final class CopyQueues {
+  /** Copies of different directions never share a queue, so that they overlap. */
+  public enum Direction {
+    UPLOAD,
+    DOWNLOAD,
+    LOCAL
+  }
+
   /** The device of the default kind. */
   public final DeviceContext device;
 
   public final QueueDriver driver;
-
-  // Separate queues, so that the two directions overlap with each other and with local copies.
-  public final DeviceQueue copies;
-  public final DeviceQueue uploads;
-  public final DeviceQueue downloads;
-
   public final AtomicInteger workQueues = new AtomicInteger();
+  private final QueuePool pool = new QueuePool(this);
 
   /** By serial, so that a closed peer does not stay reachable. */
   private final Map<Long, Boolean> peers = new ConcurrentHashMap<>();
@@ -28,9 +33,36 @@ public final class CopyQueues {
   CopyQueues(DeviceContext device, QueueDriver driver) {
     this.device = device;
     this.driver = driver;
-    this.copies = new DeviceQueue(this, "copies", driver::createQueue);
-    this.uploads = new DeviceQueue(this, "uploads", driver::createQueue);
-    this.downloads = new DeviceQueue(this, "downloads", driver::createQueue);
+  }
+
+  /**
+   * Queues commands behind earlier submissions to any queue of this device.
+   *
+   * @param attached chunks to release when the commands have ended; still the caller's if this
+   *     throws
+   * @param mayBlock whether the caller is going to wait at once, so that this may do so
+   */
+  public Submission submit(
+      Direction direction,
+      List<Submission> after,
+      List<Chunk> attached,
+      boolean mayBlock,
+      Consumer<CommandQueue> commands) {
+    Object awaited = after.isEmpty() ? null : after.getFirst().queue;
+    return pool.submit(
+        new QueuePool.Use(direction, mayBlock, awaited),
+        queue -> queue.submit(after, attached, mayBlock, commands));
+  }
+
+  /** Returns the point after a caller's own event. */
+  public Submission submitBehind(Object event) {
+    return pool.submit(
+        new QueuePool.Use(Direction.LOCAL, false, new Object()),
+        queue -> queue.submit(List.of(), List.of(), false, it -> it.waitForHandle(event)));
+  }
+
+  public void drain() {
+    pool.drain();
   }
 
   public boolean reaches(CopyQueues peer) {
@@ -57,7 +89,7 @@ public final class CopyQueues {
   }
 
   public void close() {
-    List.of(copies, uploads, downloads).forEach(DeviceQueue::close);
+    pool.close();
     ImportCache.dropAllBy(this);
     driver.close();
   }

@@ -4,6 +4,7 @@ import dev.sluice.core.util.Retry;
 import dev.sluice.core.util.Workers;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.CommandQueue;
+import dev.sluice.spi.DeviceFence;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.ExecutorService;
@@ -15,6 +16,15 @@ import org.jspecify.annotations.Nullable;
 /** One of a device's queues, made on first use, and the thread that watches its fences. */
 public final class DeviceQueue {
   private static final Retry<CommandQueue> DRAIN = new Retry<>(CommandQueue::drain);
+
+  private static final DeviceFence PASSED =
+      new DeviceFence() {
+        @Override
+        public void await() {}
+
+        @Override
+        public void release() {}
+      };
 
   public final CopyQueues copyQueues;
 
@@ -30,19 +40,18 @@ public final class DeviceQueue {
     this.watcher = Workers.create("sluice-" + copyQueues.device.id() + "-" + purpose, 1);
   }
 
-  /**
-   * Queues commands behind earlier submissions to any queue of this device.
-   *
-   * @param attached chunks to release when the commands have ended; still the caller's if this
-   *     throws
-   */
+  /** Does for this queue what {@link CopyQueues#submit} does. */
   public Submission submit(
-      List<Submission> after, List<Chunk> attached, Consumer<CommandQueue> commands) {
+      List<Submission> after,
+      List<Chunk> attached,
+      boolean mayBlock,
+      Consumer<CommandQueue> commands) {
     return behind(
         after,
         target -> {
           commands.accept(target);
-          return new Submission(this, target.fence(), attached);
+          return new Submission(
+              this, mayBlock && target.tryFinish() ? PASSED : target.fence(), attached);
         });
   }
 

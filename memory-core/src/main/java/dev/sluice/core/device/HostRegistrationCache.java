@@ -12,6 +12,7 @@ import dev.sluice.Pool;
 import dev.sluice.core.device.CommitMap.Run;
 import dev.sluice.core.util.Log;
 import dev.sluice.core.util.Uninterruptibles;
+import dev.sluice.internal.Platform;
 import dev.sluice.internal.Settings;
 import dev.sluice.spi.HostRegistrar;
 import java.lang.foreign.MemorySegment;
@@ -31,6 +32,8 @@ import org.jspecify.annotations.Nullable;
  * The host pages that a driver has locked for DMA, cached up to a cap, least recently used first
  * out.
  *
+ * <p>Registering costs about as much as staging a copy, so it is for pages that are used again.
+ *
  * <p>A GPU keeps registered pages even after the host has given them back, so they are dropped
  * before any decommit or unmap. A driver also refuses a copy that crosses the edge of a
  * registration. So every copy of host memory is cut into windows here, and the ranges that it
@@ -48,7 +51,10 @@ public final class HostRegistrationCache {
   /** How much a window may take in beyond its copy, unless the copy is larger still. */
   private static final long MAX_EXTRA_BYTES = 256 * MIB;
 
-  private static final long PAGE = 4 * KIB;
+  /** A copy that is cut more often than this has its windows merged. */
+  private static final long BYTES_PER_CUT = 8 * MIB;
+
+  private static final long PAGE = Platform.pageBytes();
 
   private static final Map<HostRegistrar, HostRegistrationCache> ALL = new ConcurrentHashMap<>();
 
@@ -62,6 +68,9 @@ public final class HostRegistrationCache {
     public final boolean isRegistered;
     private @Nullable Runnable unregister;
     private int users;
+
+    /** Its first user is registering it, outside the lock. Others wait. */
+    private boolean isPending;
 
     /** It takes no new user, and is dropped once the last has gone. */
     private boolean isRetiring;
@@ -96,6 +105,10 @@ public final class HostRegistrationCache {
   // reads the windows without it.
   private final NavigableMap<Long, Window> windows = new ConcurrentSkipListMap<>();
   private final LinkedHashSet<Window> byLastUse = new LinkedHashSet<>();
+
+  /** The pages that have been copied since they were committed, or lost their registration. */
+  private final CommitMap used = new CommitMap(PAGE);
+
   private long registeredBytes;
   private int captures;
 
@@ -127,48 +140,101 @@ public final class HostRegistrationCache {
     return wouldRegister(host) && bytes >= MIN_BYTES && bytes <= capBytes;
   }
 
+  /** Returns whether most of a range has not been copied before. */
+  public synchronized boolean isFirstUse(Location host, long bytes) {
+    Run pages = pagesOf(host, bytes);
+    return 2 * Run.bytesOf(used.missingFor(pages.from(), pages.to())) > pages.bytes();
+  }
+
+  public synchronized void noteUse(Location host, long bytes) {
+    Run pages = pagesOf(host, bytes);
+    used.missingFor(pages.from(), pages.to()).forEach(used::add);
+  }
+
+  private void forgetUse(Run range) {
+    used.committedWithin(range.from(), range.to()).forEach(used::remove);
+  }
+
+  private static Run pagesOf(Location host, long bytes) {
+    long address = host.memory(bytes).address();
+    return new Run(alignDown(address, PAGE), alignUp(address + bytes, PAGE));
+  }
+
   /**
    * Covers a range with windows, in address order. The caller must release each that it has
    * accepted, even if this throws.
    */
-  public synchronized void cover(Location host, long bytes, Consumer<Window> user) {
+  public void cover(Location host, long bytes, Consumer<Window> user) {
+    boolean mayRegister = wouldRegister(host.backing(), bytes);
+    if (mayRegister) {
+      noteUse(host, bytes);
+      dropFragments(pagesOf(host, bytes));
+    }
     long at = host.memory(bytes).address();
     for (long end = at + bytes; at < end; ) {
-      Window window = usableAt(at);
-      if (window == null) {
-        long next = Objects.requireNonNullElse(windows.higherKey(at), Long.MAX_VALUE);
-        Run gap = new Run(alignDown(at, PAGE), Math.min(next, alignUp(end, PAGE)));
-        boolean isBarred = captures > 0 || REMAPS.get() > 0;
-        window = !isBarred && wouldRegister(host.backing(), bytes) ? register(host, gap) : null;
-        if (window == null) {
-          window = new Window(gap, false);
-          windows.put(window.from, window);
+      Window window = claim(host, at, end, mayRegister);
+      try {
+        if (!window.isPending || tryRegister(host, window)) {
+          user.accept(window);
+          at = window.to;
+          continue;
+        }
+      } catch (RuntimeException | Error e) {
+        window.release();
+        throw e;
+      }
+      window.release();
+      mayRegister = false; // The pages copy all the same, and the next copy tries again.
+    }
+  }
+
+  /** Drops the windows inside a range that has many, so that one takes their place. */
+  private synchronized void dropFragments(Run pages) {
+    List<Window> fragments = registeredIn(pages);
+    if (fragments.size() > Math.max(3, pages.bytes() / BYTES_PER_CUT)) {
+      for (Window window : fragments) {
+        if (window.from >= pages.from() && window.to <= pages.to()) {
+          tryDrop(window);
         }
       }
-      if (window.isRegistered) {
-        byLastUse.addLast(window);
-      }
-      user.accept(window);
-      window.users++;
-      at = window.to;
     }
+  }
+
+  /** Returns the window at an address, with one more user. Only a new one can be pending. */
+  private synchronized Window claim(Location host, long at, long end, boolean mayRegister) {
+    Window window = usableAt(at);
+    if (window == null) {
+      long next = Objects.requireNonNullElse(windows.higherKey(at), Long.MAX_VALUE);
+      Run gap = new Run(alignDown(at, PAGE), Math.min(next, alignUp(end, PAGE)));
+      window = mayRegister && captures == 0 && REMAPS.get() == 0 ? plan(host, gap) : null;
+      if (window == null) {
+        window = new Window(gap, false);
+        windows.put(window.from, window);
+      }
+    } else if (window.isRegistered) {
+      byLastUse.addLast(window);
+    }
+    window.users++;
+    return window;
   }
 
   private @Nullable Window usableAt(long address) {
     while (true) {
       Map.Entry<Long, Window> below = windows.floorEntry(address);
       Window window = below != null && below.getValue().to > address ? below.getValue() : null;
-      if (window == null || !(window.isRetiring || window.isStuck)) {
+      if (window == null || !(window.isPending || window.isRetiring || window.isStuck)) {
         return window;
       }
-      if (!retire(window)) {
+      if (window.isPending) {
+        Uninterruptibles.awaitOn(this, () -> !window.isPending, Long.MAX_VALUE);
+      } else if (!retire(window)) {
         throw new DeviceException("the driver keeps an earlier registration of these pages");
       }
     }
   }
 
-  /** Registers the start of a gap, and perhaps more. Returns null if it has to stay pageable. */
-  private @Nullable Window register(Location host, Run gap) {
+  /** Lists a pending window over the start of a gap, or returns null if that stays pageable. */
+  private @Nullable Window plan(Location host, Run gap) {
     MemorySegment whole = requireNonNull(host.backing().memory);
     // Only pages that lie wholly inside the chunk are ours to lock.
     long highest = alignDown(whole.address() + whole.byteSize(), PAGE);
@@ -184,7 +250,7 @@ public final class HostRegistrationCache {
           && pages.bytes() - wanted.bytes() <= Math.max(MAX_EXTRA_BYTES, wanted.bytes())
           && overlapping(pages).isEmpty()
           && makeRoom(pages.bytes())) {
-        return tryRegister(host, pages);
+        return tryList(host, pages);
       }
     }
     return null;
@@ -211,34 +277,63 @@ public final class HostRegistrationCache {
   private boolean makeRoom(long bytes) {
     if (bytes <= capBytes && registeredBytes + bytes > capBytes) {
       for (Window window : List.copyOf(byLastUse)) {
-        if (tryDrop(window) && registeredBytes + bytes <= capBytes) {
-          break;
+        if (tryDrop(window)) {
+          // Or a sweep over more than the cap would register everything, every time.
+          forgetUse(new Run(window.from, window.to));
+          if (registeredBytes + bytes <= capBytes) {
+            break;
+          }
         }
       }
     }
     return registeredBytes + bytes <= capBytes;
   }
 
-  private @Nullable Window tryRegister(Location host, Run pages) {
+  private @Nullable Window tryList(Location host, Run pages) {
     Window window = new Window(pages, true);
     windows.put(window.from, window);
     try {
       // A lease that came before the window was listed has not seen it.
       if (pages.equals(withLeases(host, pages))) {
-        MemorySegment whole = requireNonNull(host.backing().memory);
-        window.unregister =
-            registrar.register(whole.asSlice(pages.from() - whole.address(), pages.bytes()));
+        byLastUse.addLast(window);
         registeredBytes += pages.bytes();
+        window.isPending = true;
         return window;
       }
-    } catch (OutOfPoolMemoryException e) {
-      // The pages cannot be locked just now. They copy all the same, and the next copy tries again.
+      return null;
     } finally {
-      if (window.unregister == null) {
+      if (!window.isPending) {
         windows.remove(window.from);
       }
     }
-    return null;
+  }
+
+  /**
+   * Has the driver lock a pending window, while other copies go on. Returns false, and drops the
+   * window, if the pages cannot be locked just now.
+   */
+  private boolean tryRegister(Location host, Window window) {
+    Runnable unregister = null;
+    try {
+      MemorySegment whole = requireNonNull(host.backing().memory);
+      unregister =
+          registrar.register(whole.asSlice(window.from - whole.address(), window.to - window.from));
+      return true;
+    } catch (OutOfPoolMemoryException e) {
+      return false;
+    } finally {
+      synchronized (this) {
+        window.unregister = unregister;
+        window.isPending = false;
+        notifyAll();
+        if (unregister == null) {
+          window.isRetiring = true;
+          registeredBytes -= window.to - window.from;
+          byLastUse.remove(window);
+          windows.remove(window.from);
+        }
+      }
+    }
   }
 
   /** Drops a registered window once its copies have ended. Returns false if the driver refuses. */
@@ -338,6 +433,7 @@ public final class HostRegistrationCache {
       for (HostRegistrationCache registrations : ALL.values()) {
         synchronized (registrations) {
           registrations.hintsIn(range).clear();
+          registrations.forgetUse(range);
           for (Window window : registrations.registeredIn(range)) {
             isClear &=
                 waitsForCopies ? registrations.retire(window) : registrations.tryDrop(window);

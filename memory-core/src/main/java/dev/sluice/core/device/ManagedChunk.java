@@ -59,7 +59,7 @@ public class ManagedChunk {
   /** Why some devices, by their serials, can never attach this kind of memory. */
   public final Map<Long, String> refusals;
 
-  /** The action of a caller who has wrapped device memory. Set before the first block opens. */
+  /** What frees memory that the driver only borrows. Set before the first use. */
   public @Nullable Runnable afterRelease;
 
   /** Of a reserved buffer. Set before its block opens. */
@@ -114,6 +114,23 @@ public class ManagedChunk {
 
   public boolean isExportable() {
     return isLocalMemory() && origin != Origin.WRAPPED;
+  }
+
+  /** Returns the large granule of a sparse chunk that an edge at this offset would split. */
+  public CommitMap.@Nullable Run granuleSplitAt(long offset) {
+    SparseChunk sparse = (SparseChunk) chunk;
+    long start = sparse.largeGranuleAt(offset);
+    return start < 0 || start == offset
+        ? null
+        : new CommitMap.Run(start, start + sparse.largeGranuleBytes());
+  }
+
+  /** Returns a run of a sparse chunk without the large granules that it has only parts of. */
+  public CommitMap.Run unsplit(CommitMap.Run run) {
+    CommitMap.Run low = granuleSplitAt(run.from());
+    CommitMap.Run high = granuleSplitAt(run.to());
+    long from = low == null ? run.from() : low.to();
+    return new CommitMap.Run(from, Math.max(from, high == null ? run.to() : high.from()));
   }
 
   /** Gives back a part of a sparse chunk, unless a driver still needs it or refuses. */

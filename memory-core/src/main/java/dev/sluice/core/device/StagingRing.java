@@ -2,8 +2,11 @@ package dev.sluice.core.device;
 
 import static dev.sluice.internal.Sizes.MIB;
 
+import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.spi.Chunk;
+import dev.sluice.spi.DeviceInfo;
 import dev.sluice.spi.QueueDriver;
+import java.lang.foreign.Arena;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.concurrent.Semaphore;
@@ -43,11 +46,37 @@ public final class StagingRing {
 
   private ManagedChunk allocate() {
     long bytes = 2 * HALF_BYTES;
-    Chunk chunk =
+    ManagedChunk slot =
         device.driver instanceof QueueDriver driver
-            ? driver.allocatePinned(bytes)
-            : device.driver.allocate(bytes);
+            ? allocateFor(driver, bytes)
+            : slotOf(device.driver.allocate(bytes), bytes);
     allocated.incrementAndGet();
+    return slot;
+  }
+
+  /**
+   * Pinning has a limit, which registrations and other programs use too. Plain pages are slower.
+   */
+  private ManagedChunk allocateFor(QueueDriver driver, long bytes) {
+    try {
+      return slotOf(driver.allocatePinned(bytes), bytes);
+    } catch (OutOfPoolMemoryException refusal) {
+      if (device.info.hostAccess() != DeviceInfo.HostAccess.PAGEABLE) {
+        throw refusal;
+      }
+      Arena arena = Arena.ofShared();
+      try {
+        ManagedChunk slot = slotOf(driver.attach(arena.allocate(bytes)), bytes);
+        slot.afterRelease = arena::close;
+        return slot;
+      } catch (RuntimeException | Error e) {
+        arena.close();
+        throw e;
+      }
+    }
+  }
+
+  private ManagedChunk slotOf(Chunk chunk, long bytes) {
     return ManagedChunk.of(device, ManagedChunk.Origin.STAGING, chunk, bytes);
   }
 

@@ -1,16 +1,22 @@
 package dev.sluice.core.device;
 
 import dev.sluice.core.util.Log;
+import dev.sluice.core.util.Workers;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.DeviceFence;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /** Commands on their way through a device. One thread closes it, which waits for their end. */
 public final class Submission implements AutoCloseable {
   public final DeviceQueue queue;
   final DeviceFence fence;
   private final List<Chunk> attached;
+
+  /** Set by the submitting thread, before any other sees this. */
+  @Nullable Runnable afterClose;
 
   /** The one who will close this, and the queues that are just now being told to wait for it. */
   private final AtomicInteger holders = new AtomicInteger(1);
@@ -32,16 +38,39 @@ public final class Submission implements AutoCloseable {
     }
   }
 
+  /** Lends out the driver's object for the fence. Returns false if it has passed, or has none. */
+  public boolean withHandle(Consumer<Object> action) {
+    if (!tryHold()) {
+      return false;
+    }
+    try {
+      Object handle = fence.nativeHandle();
+      if (handle != null) {
+        action.accept(handle);
+      }
+      return handle != null;
+    } finally {
+      release();
+    }
+  }
+
   @Override
   public void close() {
     try {
-      fence.await();
+      if (Workers.onWorker()) {
+        fence.awaitOnWorker();
+      } else {
+        fence.await();
+      }
     } catch (RuntimeException | Error e) {
       queue.drain();
       throw e;
     } finally {
       detach(attached);
       release();
+      if (afterClose != null) {
+        afterClose.run();
+      }
     }
   }
 

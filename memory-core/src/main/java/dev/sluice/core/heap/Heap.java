@@ -76,9 +76,8 @@ public final class Heap {
     }
     long offset = alignment == baseAlignment ? hole.offset : alignedOffset(hole, alignment);
     long bytes = maxBlocks == 1 ? size : size * Math.min(maxBlocks, (hole.end() - offset) / size);
-    CommitMap commits = hole.home().commits;
-    if (commits != null && !commits.covers(offset, offset + bytes)) {
-      if (!commits.covers(offset, offset + size)) {
+    if (!hole.home().isReady(offset, offset + bytes)) {
+      if (!hole.home().isReady(offset, offset + size)) {
         return null;
       }
       bytes = size;
@@ -321,10 +320,13 @@ public final class Heap {
     }
     long removed = 0;
     long step = Math.max(unit, commits.granule);
-    for (CommitMap.Run run : commits.committedWithin(hole.offset, hole.end()).reversed()) {
+    for (CommitMap.Run committed : commits.committedWithin(hole.offset, hole.end()).reversed()) {
+      CommitMap.Run run = hole.backing.unsplit(committed);
       long top = alignDown(run.to(), step);
       long bytes = alignUp(Math.min(wantedBytes - removed, top - alignUp(run.from(), step)), step);
       if (bytes > 0) {
+        CommitMap.Run large = hole.backing.granuleSplitAt(top - bytes);
+        bytes = large == null ? bytes : top - large.from();
         taken.add(new Idle(hole, hole.home(), commits, new CommitMap.Run(top - bytes, top)));
         try {
           commits.remove(taken.getLast().run);
@@ -336,6 +338,24 @@ public final class Heap {
       }
     }
     return removed;
+  }
+
+  /**
+   * Unmarks a committed run, likewise, if all of it lies in a block that was just taken and in the
+   * holes beside that.
+   */
+  public synchronized boolean removeIfUnused(Block taken, CommitMap.Run run) {
+    Entry below = holeBelow(taken);
+    Entry above = holeAbove(taken);
+    CommitMap commits = requireNonNull(taken.home().commits);
+    boolean isUnused =
+        run.from() >= (below == null ? taken.offset : below.offset)
+            && run.to() <= (above == null ? taken.end() : above.offset + above.size)
+            && commits.covers(run.from(), run.to());
+    if (isUnused) {
+      commits.remove(run);
+    }
+    return isUnused;
   }
 
   /** Has later trims look at a hole again. */

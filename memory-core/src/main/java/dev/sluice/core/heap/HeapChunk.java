@@ -35,7 +35,13 @@ public final class HeapChunk extends ManagedChunk {
 
   /** Returns one that has only addresses so far. */
   public static HeapChunk sparse(DeviceContext device, SparseChunk chunk, long size) {
-    return new HeapChunk(device, chunk, size, new CommitMap(chunk, chunk.granuleBytes()));
+    return new HeapChunk(device, chunk, size, new CommitMap(chunk.granuleBytes()));
+  }
+
+  /** Returns whether a block here needs nothing of the driver. */
+  boolean isReady(long from, long to) {
+    return commits == null
+        || (commits.covers(from, to) && granuleSplitAt(from) == null && granuleSplitAt(to) == null);
   }
 
   @Override

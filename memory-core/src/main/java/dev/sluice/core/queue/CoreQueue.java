@@ -161,7 +161,7 @@ public final class CoreQueue implements WorkQueue {
   /** Makes the caller's next work wait for conflicts: on the device, or else here. */
   void handOverAfter(HazardTracker.Conflicts conflicts) {
     for (Operation earlier : conflicts.all()) {
-      if (earlier.sharesDeviceWith(commands)) {
+      if (earlier.runsOn(commands.copyQueues)) {
         earlier.awaitSubmission();
       } else {
         earlier.awaitEnd();

@@ -8,6 +8,7 @@ import dev.sluice.Diagnosis;
 import dev.sluice.Diagnosis.Cause;
 import dev.sluice.Diagnosis.Limit;
 import dev.sluice.Holder;
+import dev.sluice.MemoryKind;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.Pool;
 import dev.sluice.PoolStats;
@@ -122,6 +123,21 @@ public final class OomDiagnoser {
     }
     if (shortfall > 0) {
       return explain(why, limit, Cause.FULL, fullAdvice(limit));
+    }
+    Allocator sibling = allocator.sibling;
+    if (!byDriver && sibling != null) {
+      Allocator card = device.kind() == MemoryKind.DEVICE ? allocator : sibling;
+      long theirs = sibling.chunkManager.reserved.get();
+      if ((theirs > 0 || card == sibling)
+          && theirs + stats.reservedBytes() + bytes > card.chunkManager.limitBytes()) {
+        limitBytes = card.chunkManager.limitBytes();
+        return explain(
+            "it would pass the limit of " + card.device + ", which covers its shared memory too",
+            Limit.POOL,
+            Cause.FULL,
+            "%s holds %s; close some buffers of either kind, or raise that limit"
+                .formatted(sibling.device, format(theirs)));
+      }
     }
     if (device.gate.isClosed() && stats.freeBytes() >= Math.max(1, missing)) {
       return explain(

@@ -217,7 +217,8 @@ public final class ReclaimChain {
     /** Returns by how much the request passes the limit, however well the blocks are packed. */
     @Override
     public long shortfall() {
-      return allocator.usedBytes() + bytes - allocator.chunkManager.limitBytes();
+      ChunkManager chunks = allocator.chunkManager;
+      return allocator.usedBytes() + chunks.coveredBytes() + bytes - chunks.limitBytes();
     }
 
     private void awaitCaptures() {
@@ -231,6 +232,10 @@ public final class ReclaimChain {
 
     private void settle() {
       allocator.settle();
+      Allocator sibling = allocator.sibling;
+      if (sibling != null) {
+        sibling.trim(0);
+      }
       tried.add(
           allocator.device.gate.isClosed()
               ? "pending blocks, though a capture bars giving memory back"

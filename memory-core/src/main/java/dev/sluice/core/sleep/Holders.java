@@ -30,8 +30,9 @@ final class Holders implements AutoCloseable {
   /** Takes room in which each byte has its offset in the chunk, modulo an alignment. */
   void add(ManagedChunk chunk, Run run, long alignment) {
     long lead = run.from() % alignment;
-    for (long from = run.from(); from < run.to(); from += MAX_BYTES) {
-      Run part = new Run(from, Math.min(run.to(), from + MAX_BYTES));
+    for (long from = run.from(); from < run.to(); ) {
+      Run part = chunk.unsplit(new Run(from, Math.min(run.to(), from + MAX_BYTES)));
+      from = part.to();
       Block holder = allocator.allocateBelow(lead + part.bytes(), alignment, "asleep");
       extents.add(new Extent(chunk, part, holder, lead, false));
     }

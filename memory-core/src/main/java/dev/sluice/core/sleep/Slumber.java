@@ -10,7 +10,6 @@ import dev.sluice.core.event.Recorder;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.sync.HazardTracker;
 import dev.sluice.core.util.Uninterruptibles;
-import dev.sluice.spi.SparseChunk;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
@@ -257,8 +256,7 @@ public abstract class Slumber {
     Map<ManagedChunk, CommitMap> covered = new LinkedHashMap<>();
     for (Anchor anchor : members) {
       for (Extent extent : swap.under(anchor.block)) {
-        CommitMap runs =
-            covered.computeIfAbsent(extent.chunk(), it -> new CommitMap((SparseChunk) it.chunk, 1));
+        CommitMap runs = covered.computeIfAbsent(extent.chunk(), _ -> new CommitMap(1));
         runs.missingFor(extent.run().from(), extent.run().to()).forEach(runs::add);
       }
     }

@@ -1,14 +1,14 @@
 package dev.sluice.core.sync;
 
-import dev.sluice.core.device.DeviceQueue;
+import dev.sluice.core.device.CopyQueues;
 import dev.sluice.core.device.Submission;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** What an {@link Operation} does once its conflicts allow. */
 public interface DeviceTask {
-  /** Returns the queue that runs it all, if one does. */
-  @Nullable DeviceQueue queue();
+  /** Returns the device that runs it all, if one does. */
+  @Nullable CopyQueues gpu();
 
   /** Returns whether {@link #submit} is sure to return at once. */
   boolean isQuickToSubmit();

@@ -4,7 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import dev.sluice.DeviceException;
 import dev.sluice.Fence;
-import dev.sluice.core.device.DeviceQueue;
+import dev.sluice.core.device.CopyQueues;
+import dev.sluice.core.device.DeviceContext;
 import dev.sluice.core.device.Submission;
 import dev.sluice.core.util.Callbacks;
 import dev.sluice.core.util.Failures;
@@ -53,8 +54,8 @@ public class Operation implements Fence {
     WATCHED
   }
 
-  /** The queue that is expected to run this, if one is. */
-  final @Nullable DeviceQueue queue;
+  /** The device that is expected to run this, if one is. */
+  private final @Nullable CopyQueues gpu;
 
   /**
    * The access logs that this is entered in; null once it has left them. Guarded by the hazard
@@ -92,8 +93,15 @@ public class Operation implements Fence {
   /** The last of the release actions that the end has handed to {@link Callbacks}, or 0. */
   private volatile long lastCallback;
 
-  public Operation(@Nullable DeviceQueue queue) {
-    this.queue = queue;
+  public Operation(@Nullable CopyQueues gpu) {
+    this.gpu = gpu;
+  }
+
+  /** Returns the end of the work before a caller's own event. */
+  public static Operation behind(CopyQueues gpu, Object event) {
+    Operation adopted = new Operation(gpu);
+    adopted.follow(() -> gpu.submitBehind(event), List.of(), HazardTracker.Conflicts.NONE);
+    return adopted;
   }
 
   public static Operation ended() {
@@ -136,8 +144,7 @@ public class Operation implements Fence {
     HazardTracker.Conflicts found = conflicts;
     for (Operation earlier : found.all()) {
       boolean deviceCanWait =
-          earlier.sharesDeviceWith(queue)
-              && !(found.inputs().contains(earlier) && task.mayReadWhenSubmitted());
+          earlier.runsOn(gpu) && !(found.inputs().contains(earlier) && task.mayReadWhenSubmitted());
       blockers.incrementAndGet();
       earlier.then(deviceCanWait, this::unblock);
     }
@@ -168,8 +175,8 @@ public class Operation implements Fence {
         });
   }
 
-  public final boolean sharesDeviceWith(@Nullable DeviceQueue other) {
-    return queue != null && other != null && queue.copyQueues == other.copyQueues;
+  public final boolean runsOn(@Nullable CopyQueues device) {
+    return gpu != null && gpu == device;
   }
 
   /** Runs a brief action at the end, or already once a device has the work. */
@@ -230,10 +237,17 @@ public class Operation implements Fence {
   }
 
   private void abort(Throwable cause) {
-    if (queue != null && cause instanceof OutOfMemoryError) {
-      queue.drain(); // The handler that would have done so may have been skipped.
+    if (cause instanceof OutOfMemoryError) {
+      drain(); // The handler that would have done so may have been skipped.
     }
     end(hasEnded ? failure : cause);
+  }
+
+  /** Waits for whatever queue may have got the work. */
+  void drain() {
+    if (gpu != null) {
+      gpu.drain();
+    }
   }
 
   private void handToWatcher() {
@@ -377,6 +391,22 @@ public class Operation implements Fence {
     }
     report(nanos - (System.nanoTime() - start));
     return true;
+  }
+
+  @Override
+  public final <T> boolean withHandle(Class<T> type, Consumer<? super T> action) {
+    requireNonNull(type, "type");
+    requireNonNull(action, "action");
+    awaitSubmission();
+    Submission running = submission;
+    if (running != null) {
+      DeviceContext device = running.queue.copyQueues.device;
+      if (running.withHandle(handle -> action.accept(device.pick(type, List.of(handle))))) {
+        return true;
+      }
+    }
+    await();
+    return false;
   }
 
   @Override

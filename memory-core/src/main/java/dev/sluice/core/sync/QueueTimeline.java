@@ -16,8 +16,13 @@ public final class QueueTimeline {
     public final long number;
 
     private TimelinePoint(long number) {
-      super(commands);
+      super(commands.copyQueues);
       this.number = number;
+    }
+
+    @Override
+    void drain() {
+      commands.drain();
     }
 
     @Override
@@ -48,7 +53,7 @@ public final class QueueTimeline {
     point.follow(
         () -> {
           unfinished.put(point.number, point);
-          return commands.submit(List.of(), List.of(), _ -> {});
+          return commands.submit(List.of(), List.of(), false, _ -> {});
         },
         uses,
         waitedFor);

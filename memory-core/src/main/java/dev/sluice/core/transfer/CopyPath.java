@@ -3,8 +3,8 @@ package dev.sluice.core.transfer;
 import dev.sluice.Route;
 import dev.sluice.core.device.CopyQueues;
 import dev.sluice.core.device.DeviceContext;
-import dev.sluice.core.device.DeviceQueue;
 import dev.sluice.spi.DeviceInfo;
+import org.jspecify.annotations.Nullable;
 
 /** A means of copying bytes, which {@link CopyPlanner} chooses. */
 public sealed interface CopyPath {
@@ -29,19 +29,20 @@ public sealed interface CopyPath {
   }
 
   /** One driver owns both ends, or reaches a peer's. */
-  record OnDevice(DeviceQueue queue, boolean toPeer) implements CopyPath {
+  record OnDevice(CopyQueues gpu, CopyQueues.Direction direction, boolean toPeer)
+      implements CopyPath {
     @Override
     public Route route() {
-      String command = queue.copyQueues.device.info.copyCommand();
+      String command = gpu.device.info.copyCommand();
       return new Route(Route.Kind.DIRECT, toPeer ? command + ", peer to peer" : command);
     }
   }
 
   /** A device's engine reads or writes, in place, memory that the CPU can address. */
-  record Attached(DeviceQueue queue, boolean isRegistered) implements CopyPath {
+  record Attached(CopyQueues gpu, boolean isRegistered) implements CopyPath {
     @Override
     public Route route() {
-      DeviceInfo info = queue.copyQueues.device.info;
+      DeviceInfo info = gpu.device.info;
       return new Route(
           Route.Kind.DIRECT,
           info.copyCommand()
@@ -63,8 +64,13 @@ public sealed interface CopyPath {
     }
   }
 
-  /** Through the staging ring of a device. */
-  record Staged(DeviceContext ringOwner, String reason) implements CopyPath {
+  /**
+   * Through the staging ring of a device.
+   *
+   * @param onStart what to note when the copy runs, as it may only have been asked about
+   */
+  record Staged(DeviceContext ringOwner, String reason, @Nullable Runnable onStart)
+      implements CopyPath {
     @Override
     public Route route() {
       return new Route(

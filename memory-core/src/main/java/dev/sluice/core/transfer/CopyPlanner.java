@@ -6,14 +6,16 @@ import dev.sluice.Pool;
 import dev.sluice.Region;
 import dev.sluice.Staging;
 import dev.sluice.core.device.CopyQueues;
+import dev.sluice.core.device.CopyQueues.Direction;
 import dev.sluice.core.device.DeviceContext;
-import dev.sluice.core.device.DeviceQueue;
 import dev.sluice.core.device.HostRegistrationCache;
 import dev.sluice.core.device.Location;
 import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.util.Regions;
+import dev.sluice.internal.Sizes;
 import dev.sluice.spi.DeviceInfo;
 import dev.sluice.spi.HostRegistrar;
+import dev.sluice.spi.QueueDriver;
 import java.util.Comparator;
 import java.util.List;
 import java.util.stream.Stream;
@@ -49,11 +51,28 @@ public final class CopyPlanner {
           to.backing(),
           "the regions cover little of the host memory that they span");
     }
-    HostRegistrar registrar = attached.queue().copyQueues.driver.registrar();
-    return new CopyPath.Attached(
-        attached.queue(),
-        registrar != null
-            && HostRegistrationCache.of(registrar).wouldRegister(host.backing(), span));
+    // A ring's slot is no cheaper to reach through another ring.
+    boolean mayStage =
+        staging == Staging.AUTO && host.backing().origin != ManagedChunk.Origin.STAGING;
+    QueueDriver driver = attached.gpu().driver;
+    if (mayStage && span > 0 && span < driver.minAttachBytes()) {
+      return staged(
+          from.backing(),
+          to.backing(),
+          "importing less than " + Sizes.format(driver.minAttachBytes()) + " costs more");
+    }
+    HostRegistrar registrar = driver.registrar();
+    HostRegistrationCache cache = registrar == null ? null : HostRegistrationCache.of(registrar);
+    if (cache == null || !cache.wouldRegister(host.backing(), span)) {
+      return new CopyPath.Attached(attached.gpu(), false);
+    }
+    Location pages = host.plus(start);
+    return mayStage && cache.isFirstUse(pages, span)
+        ? new CopyPath.Staged(
+            attached.gpu().device,
+            "host memory is registered only once it is used again",
+            () -> cache.noteUse(pages, span))
+        : new CopyPath.Attached(attached.gpu(), true);
   }
 
   /** Attaching costs by the page, whether or not the page is copied. */
@@ -74,10 +93,10 @@ public final class CopyPlanner {
       return betweenOpaque(from, to);
     }
     if (from.isOpaque()) {
-      return withHost(from.device.copyQueues().downloads, to, from, to);
+      return withHost(from.device.copyQueues(), to, from, to);
     }
     if (to.isOpaque()) {
-      return withHost(to.device.copyQueues().uploads, from, from, to);
+      return withHost(to.device.copyQueues(), from, from, to);
     }
     if (from.file != null) {
       return CopyPath.ByCpu.FILE_READ;
@@ -94,16 +113,16 @@ public final class CopyPlanner {
     if (copyQueues != to.device.copyQueues()) {
       boolean arePeers =
           from.isLocalMemory() && to.isLocalMemory() && copyQueues.reaches(to.device.copyQueues());
-      return arePeers ? new CopyPath.OnDevice(copyQueues.copies, true) : null;
+      return arePeers ? new CopyPath.OnDevice(copyQueues, Direction.LOCAL, true) : null;
     }
     if (!from.isPinned() && !to.isPinned()) {
-      return new CopyPath.OnDevice(copyQueues.copies, false);
+      return new CopyPath.OnDevice(copyQueues, Direction.LOCAL, false);
     }
     if (!from.isOpaque() && !to.isOpaque()) {
       return null;
     }
     return new CopyPath.OnDevice(
-        from.isPinned() ? copyQueues.uploads : copyQueues.downloads, false);
+        copyQueues, from.isPinned() ? Direction.UPLOAD : Direction.DOWNLOAD, false);
   }
 
   private static CopyPath betweenOpaque(ManagedChunk from, ManagedChunk to) {
@@ -120,8 +139,7 @@ public final class CopyPlanner {
   }
 
   private static CopyPath withHost(
-      DeviceQueue queue, ManagedChunk host, ManagedChunk from, ManagedChunk to) {
-    CopyQueues copyQueues = queue.copyQueues;
+      CopyQueues copyQueues, ManagedChunk host, ManagedChunk from, ManagedChunk to) {
     if (host.file != null) {
       return staged(from, to, "a file that is not declared stable may shrink under the driver");
     }
@@ -139,7 +157,7 @@ public final class CopyPlanner {
     }
     HostRegistrar registrar = copyQueues.driver.registrar();
     return new CopyPath.Attached(
-        queue, registrar != null && HostRegistrationCache.of(registrar).wouldRegister(host));
+        copyQueues, registrar != null && HostRegistrationCache.of(registrar).wouldRegister(host));
   }
 
   private static CopyPath within(Location from, Location to, long bytes) {
@@ -149,7 +167,7 @@ public final class CopyPlanner {
       return CopyPath.ByCpu.MEMORY;
     }
     if (backing.isOpaque() && distance > 0 && bytes / distance < MAX_OVERLAP_STEPS) {
-      return new CopyPath.OnDevice(backing.device.copyQueues().copies, false);
+      return new CopyPath.OnDevice(backing.device.copyQueues(), Direction.LOCAL, false);
     }
     return staged(backing, backing, "the ranges overlap");
   }
@@ -167,6 +185,6 @@ public final class CopyPlanner {
                 Comparator.comparing((DeviceContext device) -> device.info.hostAccess())
                     .thenComparingLong(device -> device.serial))
             .orElseGet(() -> DeviceContext.of(Pool.HOST.device(0)));
-    return new CopyPath.Staged(owner, reason);
+    return new CopyPath.Staged(owner, reason, null);
   }
 }

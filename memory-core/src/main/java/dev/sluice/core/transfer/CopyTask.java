@@ -8,8 +8,8 @@ import dev.sluice.Region;
 import dev.sluice.Route;
 import dev.sluice.Staging;
 import dev.sluice.core.device.CopyQueues;
+import dev.sluice.core.device.CopyQueues.Direction;
 import dev.sluice.core.device.DeviceContext;
-import dev.sluice.core.device.DeviceQueue;
 import dev.sluice.core.device.ImportCache;
 import dev.sluice.core.device.Location;
 import dev.sluice.core.device.ManagedChunk;
@@ -39,6 +39,7 @@ public final class CopyTask implements DeviceTask {
 
   // Set by whoever starts the work, before it can end.
   private boolean hasStarted;
+  private boolean mayBlock;
   private long startNanos;
   private JfrEvents.@Nullable SlowTransfer event;
 
@@ -73,19 +74,18 @@ public final class CopyTask implements DeviceTask {
   }
 
   @Override
-  public @Nullable DeviceQueue queue() {
+  public @Nullable CopyQueues gpu() {
     return switch (path) {
-      case CopyPath.OnDevice onDevice -> onDevice.queue();
-      case CopyPath.Attached attached -> attached.queue();
+      case CopyPath.OnDevice onDevice -> onDevice.gpu();
+      case CopyPath.Attached attached -> attached.gpu();
       case CopyPath.Imported _, CopyPath.ByCpu _, CopyPath.Staged _ -> null;
     };
   }
 
   @Override
   public boolean isQuickToSubmit() {
-    // The other queues also carry pageable copies, which block whoever submits next.
-    return path instanceof CopyPath.OnDevice onDevice
-        && onDevice.queue() == onDevice.queue().copyQueues.copies;
+    // The other directions also have pageable copies, which block whoever submits next.
+    return path instanceof CopyPath.OnDevice onDevice && onDevice.direction() == Direction.LOCAL;
   }
 
   /** A driver that is given a plain host pointer may stage the bytes before the call returns. */
@@ -95,15 +95,14 @@ public final class CopyTask implements DeviceTask {
     return switch (path) {
       case CopyPath.Attached attached ->
           !source.isOpaque()
-              && attached.queue().copyQueues.device.info.hostAccess()
-                  == DeviceInfo.HostAccess.PAGEABLE;
+              && attached.gpu().device.info.hostAccess() == DeviceInfo.HostAccess.PAGEABLE;
       case CopyPath.OnDevice _ -> source.isPinned() && source.chunk.handle(0) == null;
       case CopyPath.Imported _, CopyPath.ByCpu _, CopyPath.Staged _ -> false;
     };
   }
 
   public void run() {
-    Submission submission = start();
+    Submission submission = start(true);
     if (submission != null) {
       submission.close();
     }
@@ -134,8 +133,13 @@ public final class CopyTask implements DeviceTask {
     Recorder.copied(from, to, kind, bytes, nanos);
   }
 
-  /** Hands the copy to a device if one can run it all; else runs it here, and returns null. */
-  @Nullable Submission start() {
+  /**
+   * Hands the copy to a device if one can run it all; else runs it here, and returns null.
+   *
+   * @param mayBlock whether the caller has nothing to do but wait for it
+   */
+  @Nullable Submission start(boolean mayBlock) {
+    this.mayBlock = mayBlock;
     Submission submission = submit(List.of());
     if (submission == null) {
       runHere();
@@ -158,8 +162,13 @@ public final class CopyTask implements DeviceTask {
     }
     return switch (path) {
       case CopyPath.OnDevice onDevice ->
-          submit(onDevice.queue(), after, from.backing().chunk, to.backing().chunk);
-      case CopyPath.Attached attached -> submitAttached(attached.queue(), after);
+          submit(
+              onDevice.gpu(),
+              onDevice.direction(),
+              after,
+              from.backing().chunk,
+              to.backing().chunk);
+      case CopyPath.Attached attached -> submitAttached(attached.gpu(), after);
       case CopyPath.Imported _, CopyPath.ByCpu _, CopyPath.Staged _ -> null;
     };
   }
@@ -169,6 +178,9 @@ public final class CopyTask implements DeviceTask {
     if (path instanceof CopyPath.Imported imported) {
       runImported(imported.importer());
     } else if (path instanceof CopyPath.Staged staged) {
+      if (staged.onStart() != null) {
+        staged.onStart().run();
+      }
       StagedCopy.copy(staged.ringOwner().ring, from, to, regions, overlaps);
     } else {
       Regions.forEachRow(
@@ -177,10 +189,13 @@ public final class CopyTask implements DeviceTask {
     }
   }
 
-  private Submission submit(DeviceQueue queue, List<Submission> after, Chunk source, Chunk target) {
-    return queue.submit(
+  private Submission submit(
+      CopyQueues gpu, Direction direction, List<Submission> after, Chunk source, Chunk target) {
+    return gpu.submit(
+        direction,
         after,
         List.of(),
+        mayBlock,
         commands -> {
           if (overlaps) {
             queueInSteps(commands, source);
@@ -208,28 +223,31 @@ public final class CopyTask implements DeviceTask {
             1, (at, size) -> queue.copy(chunk, from.offset() + at, chunk, to.offset() + at, size));
   }
 
-  private @Nullable Submission submitAttached(DeviceQueue queue, List<Submission> after) {
+  private @Nullable Submission submitAttached(CopyQueues gpu, List<Submission> after) {
     boolean isUpload = to.backing().isOpaque();
     Location host = isUpload ? from : to;
     HostMapping mapping;
     try {
-      mapping =
-          HostMapping.of(queue.copyQueues, host, isUpload ? regions : Regions.reversed(regions));
+      mapping = HostMapping.of(gpu, host, isUpload ? regions : Regions.reversed(regions));
     } catch (DeviceException | OutOfPoolMemoryException | UnsupportedOperationException refusal) {
-      fallBack(queue.copyQueues, host.backing(), refusal);
+      fallBack(gpu, host.backing(), refusal);
       return null;
     }
     try {
-      path = new CopyPath.Attached(queue, mapping.isAllRegistered);
-      return queue.submit(
-          after, mapping.held, commands -> mapping.copy(commands, isUpload ? to : from, isUpload));
+      path = new CopyPath.Attached(gpu, mapping.isAllRegistered);
+      return gpu.submit(
+          isUpload ? Direction.UPLOAD : Direction.DOWNLOAD,
+          after,
+          mapping.held,
+          mayBlock,
+          commands -> mapping.copy(commands, isUpload ? to : from, isUpload));
     } catch (RuntimeException | Error e) {
       Submission.detach(mapping.held);
       // The owner may have registered a part, and CUDA refuses a copy across that edge.
       if (e instanceof DeviceException refusal
           && host.backing().origin == ManagedChunk.Origin.WRAPPED
-          && queue.copyQueues.driver.registrar() != null) {
-        fallBack(queue.copyQueues, host.backing(), refusal);
+          && gpu.driver.registrar() != null) {
+        fallBack(gpu, host.backing(), refusal);
         return null;
       }
       throw e;
@@ -256,7 +274,7 @@ public final class CopyTask implements DeviceTask {
         .lend(
             exported.chunk,
             Regions.shifted(spans, lent.offset(), 0),
-            () -> submit(importer.copies, List.of(), source, target).close());
+            () -> submit(importer, Direction.LOCAL, List.of(), source, target).close());
   }
 
   /** Returns whether the source goes to another API meanwhile, so that its own cannot read it. */

@@ -13,7 +13,7 @@ public final class CoreTransfer extends Operation implements Transfer {
   private final CopyTask copy;
 
   public CoreTransfer(CopyTask copy) {
-    super(copy.queue());
+    super(copy.gpu());
     this.copy = copy;
   }
 

@@ -4,6 +4,7 @@ import static dev.sluice.internal.Sizes.KIB;
 import static dev.sluice.internal.Sizes.alignDown;
 import static dev.sluice.internal.Sizes.alignUp;
 
+import dev.sluice.core.device.CopyQueues;
 import dev.sluice.core.device.Location;
 import dev.sluice.core.device.ManagedChunk;
 import dev.sluice.core.util.ParallelRange;
@@ -45,15 +46,19 @@ public final class MemoryAccess {
     // Devices fill whole words, and files nothing: the rest is written.
     long start = alignUp(place.offset(), WORD);
     long words = alignDown(place.offset() + bytes, WORD) - start;
-    if (backing.file != null || words <= 0) {
+    if (backing.file != null || words <= 0 || !backing.device.copyQueues().driver.canFill()) {
       writeRepeated(place, bytes, value);
       return;
     }
     backing
         .device
         .copyQueues()
-        .copies
-        .submit(List.of(), List.of(), queue -> queue.fill(backing.chunk, start, words, value))
+        .submit(
+            CopyQueues.Direction.LOCAL,
+            List.of(),
+            List.of(),
+            true,
+            queue -> queue.fill(backing.chunk, start, words, value))
         .close();
     long head = start - place.offset();
     writeRepeated(place, head, value);

@@ -1,6 +1,6 @@
 package dev.sluice.core.transfer;
 
-import dev.sluice.core.device.DeviceQueue;
+import dev.sluice.core.device.CopyQueues;
 import dev.sluice.core.device.Location;
 import dev.sluice.core.device.Submission;
 import dev.sluice.core.sync.DeviceTask;
@@ -9,8 +9,8 @@ import java.util.List;
 /** Makes a range of shared memory resident on its device. */
 public record Prefetch(Location place, long bytes) implements DeviceTask {
   @Override
-  public DeviceQueue queue() {
-    return place.backing().device.copyQueues().uploads;
+  public CopyQueues gpu() {
+    return place.backing().device.copyQueues();
   }
 
   @Override
@@ -20,10 +20,12 @@ public record Prefetch(Location place, long bytes) implements DeviceTask {
 
   @Override
   public Submission submit(List<Submission> after) {
-    return queue()
+    return gpu()
         .submit(
+            CopyQueues.Direction.UPLOAD,
             after,
             List.of(),
+            false,
             queue -> queue.prefetch(place.backing().chunk, place.offset(), bytes));
   }
 

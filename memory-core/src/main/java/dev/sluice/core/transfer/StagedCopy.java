@@ -21,7 +21,7 @@ final class StagedCopy {
 
   /** Moves one piece into or out of a slot. It returns null if it has finished. */
   private interface Leg {
-    @Nullable Submission start(Location slot, long offset, long bytes);
+    @Nullable Submission start(Location slot, long offset, long bytes, boolean mayBlock);
   }
 
   private final StagingRing ring;
@@ -49,7 +49,7 @@ final class StagedCopy {
   /** Reads opaque memory. The device never sees the segment, which may move or be closed. */
   static void read(Location from, MemorySegment into) {
     Leg out =
-        (slot, offset, bytes) -> {
+        (slot, offset, bytes, _) -> {
           MemorySegment.copy(slot.memory(bytes), 0, into, offset, bytes);
           return null;
         };
@@ -61,7 +61,7 @@ final class StagedCopy {
   /** Writes opaque memory, likewise. */
   static void write(MemorySegment from, Location to) {
     Leg in =
-        (slot, offset, bytes) -> {
+        (slot, offset, bytes, _) -> {
           MemorySegment.copy(from, offset, slot.memory(bytes), 0, bytes);
           return null;
         };
@@ -77,16 +77,16 @@ final class StagedCopy {
   /** Packs the regions' rows end to end in the slots. */
   private static Leg outOf(Location from, List<Region> regions) {
     List<Region> packed = Regions.fromPacked(Regions.reversed(regions));
-    return (slot, offset, bytes) ->
+    return (slot, offset, bytes, mayBlock) ->
         new CopyTask(
                 from, slot, Regions.reversed(Regions.clipPacked(packed, offset, offset + bytes)))
-            .start();
+            .start(mayBlock);
   }
 
   private static Leg into(Location to, List<Region> regions) {
     List<Region> packed = Regions.fromPacked(regions);
-    return (slot, offset, bytes) ->
-        new CopyTask(slot, to, Regions.clipPacked(packed, offset, offset + bytes)).start();
+    return (slot, offset, bytes, mayBlock) ->
+        new CopyTask(slot, to, Regions.clipPacked(packed, offset, offset + bytes)).start(mayBlock);
   }
 
   private static ParallelRange pieces(long bytes, boolean backwards) {
@@ -125,6 +125,8 @@ final class StagedCopy {
   }
 
   private @Nullable Submission start(Leg leg, Location half, long offset) {
-    return offset == ParallelRange.NONE ? null : leg.start(half, offset, range.sizeAt(offset));
+    return offset == ParallelRange.NONE
+        ? null
+        : leg.start(half, offset, range.sizeAt(offset), range.isOnePiece());
   }
 }

@@ -37,6 +37,10 @@ public final class ParallelRange {
     return (backwards ? count - 1 - index : index) * pieceBytes;
   }
 
+  public boolean isOnePiece() {
+    return count == 1;
+  }
+
   public long sizeAt(long offset) {
     return Math.min(pieceBytes, bytes - offset);
   }

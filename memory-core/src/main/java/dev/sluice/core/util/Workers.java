@@ -113,7 +113,7 @@ public final class Workers {
   }
 
   /** Returns whether the caller runs on a thread that operations depend on. */
-  static boolean onWorker() {
+  public static boolean onWorker() {
     return Thread.currentThread() instanceof Worker;
   }
 }

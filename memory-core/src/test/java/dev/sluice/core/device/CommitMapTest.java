@@ -19,7 +19,7 @@ class CommitMapTest {
   @ParameterizedTest
   @ValueSource(ints = {1, 8, 64})
   void agreesWithABitmap(int granule) {
-    CommitMap map = new CommitMap(null, granule);
+    CommitMap map = new CommitMap(granule);
     BitSet model = new BitSet();
     SplittableRandom random = new SplittableRandom(granule);
     for (int step = 0; step < 3000; step++) {

@@ -68,7 +68,15 @@ record MemoryKindCases(Device device) {
         "passing the limit", OutOfPoolMemoryException.class, () -> f.allocate(device, limit + 1));
     for (Device other : others) {
       Check.that(other.stats().limitBytes() != limit, other.id() + " keeps its own limit");
-      f.allocate(other, MEDIUM);
+      try {
+        f.allocate(other, MEDIUM);
+      } catch (OutOfPoolMemoryException e) {
+        Check.that(
+            other.kind() == MemoryKind.SHARED
+                && String.valueOf(e.getMessage()).contains("limit of " + device.id()),
+            "the limit covers no other kind but shared memory, and then says so: "
+                + e.getMessage());
+      }
     }
   }
 
