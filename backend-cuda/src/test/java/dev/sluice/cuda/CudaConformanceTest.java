@@ -1,8 +1,6 @@
 package dev.sluice.cuda;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.junit.jupiter.api.Assumptions.abort;
-import static org.junit.jupiter.api.DynamicTest.dynamicTest;
 
 import dev.sluice.Device;
 import dev.sluice.Pool;
@@ -38,21 +36,7 @@ class CudaConformanceTest {
 
   @TestFactory
   Stream<DynamicTest> inTheDriversPools() {
-    return adopted("native", true).map(CudaConformanceTest::unlessItNeedsSluicesPool);
-  }
-
-  private static DynamicTest unlessItNeedsSluicesPool(DynamicTest test) {
-    boolean needsIt =
-        Stream.of(
-                "reuses at once what was closed after its launches",
-                "spills the least recently used",
-                "reaches a spilled buffer",
-                "brings a spilled buffer back",
-                "drops unchanged weights")
-            .anyMatch(test.getDisplayName()::contains);
-    String reason =
-        "a block from the driver's pool never spills, and goes back only after its fence";
-    return needsIt ? dynamicTest(test.getDisplayName(), () -> abort(reason)) : test;
+    return adopted("native", true);
   }
 
   private static Stream<DynamicTest> adopted(String allocator, boolean allCases) {

@@ -5,6 +5,7 @@ import static dev.sluice.testkit.fixture.Check.refuses;
 
 import dev.sluice.Buffer;
 import dev.sluice.Device;
+import dev.sluice.Fence;
 import dev.sluice.Launch;
 import dev.sluice.Lease;
 import dev.sluice.Pool;
@@ -13,7 +14,9 @@ import dev.sluice.testkit.fixture.Check;
 import dev.sluice.testkit.fixture.Fixture;
 import dev.sluice.testkit.fixture.Suite;
 import java.lang.foreign.MemorySegment;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.function.LongFunction;
 
 /** Kernels whose buffers are declared, and memory that is reused in queue order. */
@@ -24,7 +27,11 @@ record LaunchCases(Device device, CopyKernel kernel) {
     suite.add("upload, kernel and download need no wait", this::pipeline);
     suite.add("launches are ordered under leases held throughout", this::heldLeases);
     suite.add("launches on two queues wait for each other", this::twoQueues);
-    suite.add("a queue reuses at once what was closed after its launches", this::reuse);
+    if (device.usesDriverPool()) {
+      suite.add("the driver's pool gets a block back only after its launches", this::lateReuse);
+    } else {
+      suite.add("a queue reuses at once what was closed after its launches", this::reuse);
+    }
     suite.add("the next owner of a block waits for the last one's kernels", this::nextOwner);
     suite.add("free keeps a block until undeclared work has ended", this::free);
     suite.add("compact keeps what unfinished kernels write", this::compact);
@@ -107,6 +114,29 @@ record LaunchCases(Device device, CopyKernel kernel) {
         device.stats().reservedBytes() - reserved,
         steps * bytes / 4);
     Check.holds("the last buffer", current, data);
+  }
+
+  private void lateReuse(Fixture f) {
+    Lane lane = Lane.open(f, device, kernel);
+    MemorySegment data = f.data(SIZE);
+    Buffer current = f.holding(device, data);
+    Map<List<Object>, Fence> lastReads = new HashMap<>();
+    for (int step = 0; step < 16; step++) {
+      Buffer next = f.own(lane.queue().allocate(SIZE));
+      try (Launch launch = lane.queue().launch(List.of(current), List.of(next))) {
+        Lease from = launch.lease(current);
+        Lease to = launch.lease(next);
+        Fence lastRead = lastReads.get(Fixture.placeOf(to, device));
+        Check.that(lastRead == null || lastRead.isDone(), "no kernel reads a block that is reused");
+        lane.submit(from, to);
+        lastReads.put(Fixture.placeOf(from, device), lane.queue().fence());
+      }
+      current.close();
+      current = next;
+    }
+    Check.holds("the last buffer", current, data);
+    device.trim();
+    Check.equal("pendingBytes after the launches", Check.balanced(device).pendingBytes(), 0);
   }
 
   private void nextOwner(Fixture f) {

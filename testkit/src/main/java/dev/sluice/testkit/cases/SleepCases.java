@@ -25,8 +25,12 @@ record SleepCases(Device device) {
   void addTo(Suite suite) {
     suite.add("a scope sleeps and wakes with its bytes", this::roundTrip);
     suite.add("a lease keeps its place through a sleep, or its block stays", this::leased);
-    suite.add("two scopes that do not fit together take turns", this::turns);
-    suite.add("a wake that does not fit loses nothing", this::noRoom);
+    if (device.usesDriverPool()) {
+      suite.add("a block of the driver's pool stays, and the sleep says why", this::stays);
+    } else {
+      suite.add("two scopes that do not fit together take turns", this::turns);
+      suite.add("a wake that does not fit loses nothing", this::noRoom);
+    }
     if (device.canReserve()) {
       suite.add("a growing buffer spills, evicts and sleeps in place", this::growing);
     }
@@ -74,9 +78,6 @@ record SleepCases(Device device) {
   }
 
   private void turns(Fixture f) {
-    if (!canLeave(f)) {
-      return;
-    }
     f.limitToRoom(device, ROOM);
     List<Scope> scopes = List.of(f.own(Scope.open("a")), f.own(Scope.open("b")));
     List<MemorySegment> data = List.of(f.data(MODEL), f.data(MODEL));
@@ -93,9 +94,6 @@ record SleepCases(Device device) {
   }
 
   private void noRoom(Fixture f) {
-    if (!canLeave(f)) {
-      return;
-    }
     f.limitToRoom(device, ROOM);
     Scope scope = f.own(Scope.open("model").allowSleeping());
     MemorySegment data = f.data(MODEL);
@@ -109,17 +107,19 @@ record SleepCases(Device device) {
     Check.holds("the weights", weights, data);
   }
 
-  /** Memory from a driver's own pool neither sleeps nor spills. */
-  private boolean canLeave(Fixture f) {
-    try (Scope probe = Scope.open("probe")) {
-      holding(probe, f.data(MODEL));
-      SleepResult result = probe.sleep();
-      boolean stays = result.stayedBytes() == MODEL;
-      Check.that(
-          !stays || result.reasons().toString().contains("own pool"),
-          "blocks stay only in a driver's own pool: " + result);
-      return !stays;
-    }
+  private void stays(Fixture f) {
+    f.limitToRoom(device, ROOM);
+    Scope scope = f.own(Scope.open("model").allowSleeping());
+    MemorySegment data = f.data(MODEL);
+    Buffer weights = holding(scope, data);
+    SleepResult result = scope.sleep();
+    Check.equal("the bytes that stayed", result.stayedBytes(), MODEL);
+    Check.that(result.reasons().toString().contains("own pool"), "this says why: " + result);
+    Check.refuses(
+        "asking for the scope's room",
+        OutOfPoolMemoryException.class,
+        () -> f.allocate(device, MODEL));
+    Check.holds("the weights", weights, data);
   }
 
   private void growing(Fixture f) {

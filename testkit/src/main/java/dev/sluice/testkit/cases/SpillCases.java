@@ -20,10 +20,34 @@ record SpillCases(Device device) {
   private static final long ROOM = 8 * MIB;
 
   void addTo(Suite suite) {
+    if (device.usesDriverPool()) {
+      suite.add("refuses at its limit, as a block of the driver's pool never spills", this::stays);
+      return;
+    }
     suite.add("spills the least recently used, and never a leased or plain buffer", this::order);
     suite.add("reaches a spilled buffer where it lies", this::inPlace);
     suite.add("a lease or a prefetch brings a spilled buffer back", this::restores);
     suite.add("drops unchanged weights and reads their file again", this::weights);
+  }
+
+  private void stays(Fixture f) throws IOException {
+    f.limitToRoom(device, ROOM);
+    long spilled = device.stats().spilledBytes();
+    MemorySegment data = f.data(MEDIUM);
+    Buffer written = f.holding(device, data).allowSpilling();
+    Buffer weights = f.allocate(device, MEDIUM).allowSpilling();
+    f.own(Buffer.map(f.file(data))).copyTo(weights);
+    Check.refuses(
+        "asking for what only a spill would free",
+        OutOfPoolMemoryException.class,
+        () -> f.allocate(device, ROOM - MEDIUM));
+    Check.equal("spilledBytes", device.stats().spilledBytes(), spilled);
+    for (Buffer buffer : List.of(written, weights)) {
+      Check.that(!buffer.isSpilled(), "the buffer is still there");
+      Check.holds("a buffer that stayed", buffer, data);
+      buffer.close();
+    }
+    f.allocate(device, ROOM - MEDIUM);
   }
 
   private void order(Fixture f) {
