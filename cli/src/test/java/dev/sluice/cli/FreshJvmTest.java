@@ -36,6 +36,25 @@ class FreshJvmTest {
   }
 
   @Test
+  void aRequiredPoolThatIsMissingFailsTheCheckWithItsReason() throws Exception {
+    Outcome outcome =
+        new ChildJvm()
+            .withoutModule("backend-cuda")
+            .withoutModule("backend-opencl")
+            .withoutModule("backend-vulkan")
+            .outcomeOf(
+                Main.class.getName(),
+                "check --require cuda --require host --require vulkan".split(" ", -1));
+    assertThat(outcome.status()).isOne();
+    assertThat(outcome.output()).isEmpty();
+    assertThat(outcome.errors().lines())
+        .satisfiesExactly(
+            line -> assertThat(line).contains("cuda is required", "sluice-backend-cuda"),
+            line -> assertThat(line).contains("vulkan is required", "sluice-backend-vulkan"));
+    assertThat(Run.of("check", "--require", "metal").status()).isEqualTo(2);
+  }
+
+  @Test
   void aModelLargerThanTheHeapLoadsAndHashes() throws Exception {
     long large = 128L << 20;
     int small = 200_000;

@@ -2,6 +2,7 @@ package dev.sluice.cli.command;
 
 import com.fasterxml.jackson.core.JsonGenerator;
 import dev.sluice.Device;
+import dev.sluice.Pool;
 import dev.sluice.cli.terminal.Failures;
 import dev.sluice.cli.terminal.ProgressBar;
 import dev.sluice.cli.terminal.Terminal;
@@ -14,9 +15,17 @@ import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Option;
 
 @Command(name = "check", description = "Run the conformance cases on every device and pair.")
 public final class CheckCommand implements Callable<Integer> {
+  @Option(
+      names = "--require",
+      paramLabel = "POOL",
+      converter = PoolId.class,
+      description = "Fail if this pool has no device. It may be repeated.")
+  List<Pool> required = new ArrayList<>();
+
   @Mixin public final JsonOption json = new JsonOption();
 
   private record Failure(String name, String message) {}
@@ -30,7 +39,18 @@ public final class CheckCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException {
     List<Device> devices = Devices.all();
-    return check(devices, Conformance.cases(devices));
+    List<String> missing =
+        required.stream()
+            .distinct()
+            .flatMap(
+                pool ->
+                    pool
+                        .unavailableReason()
+                        .map(reason -> pool.id() + " is required, but unavailable: " + reason)
+                        .stream())
+            .toList();
+    missing.forEach(terminal::error);
+    return missing.isEmpty() ? check(devices, Conformance.cases(devices)) : ExitCode.SOFTWARE;
   }
 
   public int check(List<Device> devices, List<Conformance.Case> cases) throws IOException {

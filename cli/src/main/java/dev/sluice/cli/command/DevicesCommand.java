@@ -49,6 +49,7 @@ public final class DevicesCommand implements Callable<Integer> {
       out.writeStringField("name", device.name());
       out.writeStringField("type", Devices.typeId(device));
       out.writeNumberField("totalBytes", device.totalBytes());
+      out.writeStringField("driverVersion", device.driverVersion());
       out.writeEndObject();
     }
     out.writeEndArray();
