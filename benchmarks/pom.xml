@@ -9,7 +9,7 @@
   </parent>
 
   <artifactId>sluice-benchmarks</artifactId>
-  <description>Sluice beside its peers. bin/bench runs them; the build only compiles them.</description>
+  <description>Sluice beside its peers. bin/bench and the check bundle run them; the build only compiles them.</description>
 
   <properties>
     <maven.install.skip>true</maven.install.skip>
@@ -37,6 +37,14 @@
     <dependency>
       <groupId>dev.sluice</groupId>
       <artifactId>sluice-weights</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>dev.sluice</groupId>
+      <artifactId>sluice-testkit</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>dev.sluice</groupId>
+      <artifactId>sluice-dlpack</artifactId>
     </dependency>
     <dependency>
       <groupId>dev.sluice</groupId>
@@ -111,7 +119,7 @@
       <classifier>natives-linux-arm64</classifier>
       <scope>runtime</scope>
     </dependency>
-    <!-- Provided, which keeps it out of target/lib and so out of the bundle. -->
+    <!-- Provided, which keeps it out of target/lib and the bundle. -->
     <dependency>
       <groupId>ai.djl.pytorch</groupId>
       <artifactId>pytorch-engine</artifactId>
@@ -123,6 +131,11 @@
       <artifactId>onnxruntime</artifactId>
       <version>1.29.0</version>
       <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>dev.sluice</groupId>
+      <artifactId>sluice-test-support</artifactId>
+      <scope>test</scope>
     </dependency>
   </dependencies>
 
@@ -139,6 +152,23 @@
             </path>
           </annotationProcessorPaths>
         </configuration>
+      </plugin>
+      <!-- For bin/bundle, which can so use the jars of any build. -->
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <executions>
+          <execution>
+            <id>classpath</id>
+            <phase>package</phase>
+            <goals>
+              <goal>build-classpath</goal>
+            </goals>
+            <configuration>
+              <includeScope>runtime</includeScope>
+              <outputFile>${project.build.directory}/classpath</outputFile>
+            </configuration>
+          </execution>
+        </executions>
       </plugin>
     </plugins>
   </build>

@@ -45,11 +45,13 @@ public final class Main {
         -p bytes=1K,2M                  other sizes
         -p trace=bert-serve,FILE        other traces
         -p pool=host,cuda               only these pools, in the suites that use several
+        -p model=2G                     the size of the model, in driver
         -p workload=minilm,resnet       only these, in engines; also sentence, mobilenet,
                                         encoder, elementwise and tiny
         -p minutes=30 -p limit=1G       the length and the limit of overload; with -p margin=1G,
                                         how far resident memory may pass that limit
         -f 3 -wi 10 -w 1s -i 5 -r 1s    rounds, and the number and length of iterations
+        -to 60s                         give up a measurement after this time
         -jvmArgsAppend FLAGS            flags for every JVM that measures
 
       The models suite measures Python's safetensors if BENCH_PYTHON names an interpreter that has
@@ -151,7 +153,7 @@ public final class Main {
     Harness harness = new Harness(isShort, jmh, log);
     Report report = new Report(out, new Chart());
     report.paragraph("# Sluice beside its peers" + (isShort ? " (short run)" : ""));
-    report.paragraph(Machine.describe());
+    report.paragraph(Machine.describe(harness.wantedPools()));
     report.paragraph(
         "Times are medians, unless a section says otherwise. "
             + HostPeers.SET_UP

@@ -10,6 +10,7 @@ import dev.sluice.benchmarks.allocation.Recording;
 import dev.sluice.benchmarks.allocation.Threads;
 import dev.sluice.benchmarks.allocation.Touch;
 import dev.sluice.benchmarks.allocation.Traces;
+import dev.sluice.benchmarks.driver.DriverSuite;
 import dev.sluice.benchmarks.engines.Engines;
 import dev.sluice.benchmarks.engines.Overload;
 import dev.sluice.benchmarks.engines.Sleep;
@@ -52,6 +53,8 @@ enum Suite {
   SPILL("a sweep over 4 times a device's limit, beside plain uploads", Spill::report),
   FULL("allocations that spill, and refusals, on a device at its limit", FullDevice::report),
   MODELS("a 4 GiB model, cached and cold, beside reads by hand, Python and DJL", Models::report),
+  DRIVER(
+      "allocation, copies and a model load on CUDA, beside the bare driver", DriverSuite::report),
   DJL("weights and a serving loop in DJL, beside DJL alone", DjlSuite::report),
   ENGINES("real models on ONNX Runtime and PyTorch, beside other allocators", Engines::report),
   OVERLOAD("both engines from 8 threads, asking for more than a limit", Overload::report),

@@ -4,6 +4,9 @@ import java.util.function.DoubleFunction;
 
 /** What a figure should be. The unrounded figure is judged. */
 public record Target(Kind kind, double bound) {
+  public static final String MET = "met";
+  public static final String MISSED = "**missed**";
+
   enum Kind {
     AT_LEAST,
     ABOVE,
@@ -46,7 +49,6 @@ public record Target(Kind kind, double bound) {
           case AT_MOST -> "≤";
         };
     return "%s (%s %s: %s)"
-        .formatted(
-            unit.apply(figure), sign, unit.apply(bound), isMet(figure) ? "met" : "**missed**");
+        .formatted(unit.apply(figure), sign, unit.apply(bound), isMet(figure) ? MET : MISSED);
   }
 }

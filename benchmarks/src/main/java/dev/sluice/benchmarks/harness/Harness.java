@@ -15,6 +15,7 @@ import java.util.EnumMap;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
 import org.openjdk.jmh.annotations.Mode;
@@ -77,11 +78,17 @@ public final class Harness {
     return values("bytes", List.of(defaults)).stream().map(Sizes::parse).toList();
   }
 
+  /** Returns the pools that the user wants, and loads no driver. */
+  public List<Pool> wantedPools() {
+    return Stream.of(Pool.values())
+        .filter(pool -> values("pool", List.of(pool.id())).contains(pool.id()))
+        .toList();
+  }
+
   /** Returns those of some pools that this machine has and the user wants. */
   public List<Pool> pools(Pool... candidates) {
-    List<String> wanted = values("pool", Stream.of(candidates).map(Pool::id).toList());
     return Stream.of(candidates)
-        .filter(pool -> wanted.contains(pool.id()) && pool.isAvailable())
+        .filter(pool -> wantedPools().contains(pool) && pool.isAvailable())
         .toList();
   }
 
@@ -171,9 +178,19 @@ public final class Harness {
         command(flags, Probe.class, concat(List.of(type.getName(), results.toString()), words));
     try {
       Process process = new ProcessBuilder(command).redirectErrorStream(true).start();
+      CompletableFuture<Process> end = process.onExit();
+      if (user.getTimeout().hasValue()) {
+        TimeValue limit = user.getTimeout().get();
+        // Killing by the handle leaves the output open, to be read to its end.
+        var _ =
+            end.orTimeout(limit.getTime(), limit.getTimeUnit())
+                .whenComplete((_, _) -> process.toHandle().destroyForcibly());
+      }
       process.getInputStream().transferTo(log);
       int status = process.onExit().join().exitValue();
-      if (status != 0) {
+      if (end.isCompletedExceptionally()) {
+        throw new IOException("it ran out of time");
+      } else if (status != 0) {
         throw new IOException("its JVM ended with status " + status);
       }
       figures.read(results);
@@ -189,6 +206,7 @@ public final class Harness {
     return concat(
         List.of(JAVA),
         COMMON_FLAGS,
+        List.of("-Dproject.root=" + Folders.ROOT.toAbsolutePath()),
         flags,
         user.getJvmArgsAppend().orElse(List.of()),
         List.of("-cp", System.getProperty("java.class.path"), program.getName()),

@@ -116,10 +116,14 @@ abstract class ModelLoads implements Probe {
   }
 
   /** Into a CUDA device, beside the best read through pinned memory. */
-  static final class BesidePinnedReads extends ModelLoads {
+  static class BesidePinnedReads extends ModelLoads {
+    List<PageCache> states() {
+      return List.of(PageCache.values());
+    }
+
     @Override
     void compare(Run run) throws IOException {
-      for (PageCache state : PageCache.values()) {
+      for (PageCache state : states()) {
         PinnedRead best = run.fastest(state, PinnedRead.candidates(run.device(), state));
         Runnable note =
             () -> run.results().add(STAGING + key(state, SLUICE), staging(run.device()));
@@ -134,6 +138,14 @@ abstract class ModelLoads implements Probe {
       PoolStats host = Pool.HOST.device(0).stats();
       return (double)
           (device.stats().stagingBytes() + host.stagingBytes() + host.peakReservedBytes());
+    }
+  }
+
+  /** The same without the cold file, which measures the disk and not every file system allows. */
+  static final class BesideCachedPinnedReads extends BesidePinnedReads {
+    @Override
+    List<PageCache> states() {
+      return List.of(PageCache.CACHED);
     }
   }
 

@@ -30,7 +30,7 @@ public final class Models {
       try (Model model = Model.generate(Folders.WORK, bytes)) {
         Figures host = ModelLoads.probe(harness, ModelLoads.BesideReads.class, model, Pool.HOST);
         reportHost(report, model, host);
-        reportCuda(harness, report, model);
+        reportCuda(harness, report, model, ModelLoads.BesidePinnedReads.class, Target.atLeast(0.9));
         reportDevices(harness, report, model, host);
       }
       reportDjl(harness, report, Math.min(bytes, GIB));
@@ -101,7 +101,17 @@ public final class Models {
         .toList();
   }
 
-  private static void reportCuda(Harness harness, Report report, Model model) throws IOException {
+  /** Reports on a model in the page cache that is loaded into CUDA, and on nothing else. */
+  public static void reportCachedOnCuda(Harness harness, Report report, long bytes, Target target)
+      throws IOException {
+    try (Model model = Model.generate(Folders.WORK, bytes)) {
+      reportCuda(harness, report, model, ModelLoads.BesideCachedPinnedReads.class, target);
+    }
+  }
+
+  private static void reportCuda(
+      Harness harness, Report report, Model model, Class<? extends ModelLoads> probe, Target target)
+      throws IOException {
     if (harness.pools(Pool.CUDA).isEmpty()) {
       return;
     }
@@ -109,8 +119,7 @@ public final class Models {
     Table table = new Table("file", SLUICE, "staging", "by hand", "its speed", "staging", "ratio");
     try (Model smaller = smallerFor(device, model)) {
       Model loaded = smaller == null ? model : smaller;
-      Figures figures =
-          ModelLoads.probe(harness, ModelLoads.BesidePinnedReads.class, loaded, Pool.CUDA);
+      Figures figures = ModelLoads.probe(harness, probe, loaded, Pool.CUDA);
       for (PageCache state : PageCache.values()) {
         String sluice = key(state, SLUICE);
         for (String rival : rivals(figures, state)) {
@@ -122,7 +131,7 @@ public final class Models {
               rival,
               Units.speed(loaded.bytes(), figures.min(byHand)),
               Units.mebibytes(figures.max(ModelLoads.STAGING + byHand)),
-              Target.atLeast(0.9).judge(figures.min(byHand) / figures.min(sluice)));
+              target.judge(figures.min(byHand) / figures.min(sluice)));
         }
       }
       report.print(

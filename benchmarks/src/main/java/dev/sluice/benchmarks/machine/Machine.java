@@ -6,6 +6,7 @@ import dev.sluice.internal.Sizes;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Optional;
 import java.util.StringJoiner;
 
@@ -13,20 +14,21 @@ import java.util.StringJoiner;
 public final class Machine {
   private Machine() {}
 
-  /** Returns a Markdown list of the CPU, the JDK and every device. */
-  public static String describe() throws IOException {
+  /** Returns a Markdown list of the CPU, the JDK and every device of some pools. */
+  public static String describe(List<Pool> pools) throws IOException {
     StringJoiner lines = new StringJoiner("\n- ", "- ", "");
     lines.add(summary());
-    for (Pool pool : Pool.values()) {
+    for (Pool pool : pools) {
       pool.unavailableReason()
           .ifPresent(reason -> lines.add(pool.id() + " is unavailable: " + reason));
       for (Device device : pool.devices()) {
         lines.add(
-            "%s: %s, %s%s"
+            "%s: %s, %s%s%s"
                 .formatted(
                     label(device),
                     device.name(),
                     Sizes.format(device.totalBytes()),
+                    device.driverVersion().isEmpty() ? "" : ", driver " + device.driverVersion(),
                     imitatesGpu(device)
                         ? "; **not a GPU**, but a driver that is simulated or runs on the CPU"
                         : ""));
