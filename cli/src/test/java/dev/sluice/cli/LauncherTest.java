@@ -119,7 +119,7 @@ class LauncherTest {
     copy("bin/java-options.sh", "bundle");
     Run run = finish(start(OPTIONS, copy("bin/bundled/run", "bundle").toString(), "../results"));
     assertThat(run.status()).as(run.err()).isZero();
-    assertThat(Files.readAllLines(folder.resolve("results/bench.md"))).containsSequence(WORDS);
+    assertThat(run.out().lines()).containsSequence(WORDS).endsWith("../results");
   }
 
   @Test

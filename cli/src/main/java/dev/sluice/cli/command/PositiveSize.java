@@ -5,7 +5,7 @@ import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.TypeConversionException;
 
 /** Reads an option's size, such as {@code 64M}. */
-final class PositiveSize implements ITypeConverter<Long> {
+public final class PositiveSize implements ITypeConverter<Long> {
   @Override
   public Long convert(String text) {
     long bytes;

@@ -57,6 +57,7 @@ public final class StagingRing {
   /**
    * Pinning has a limit, which registrations and other programs use too. Plain pages are slower.
    */
+  @SuppressWarnings("MustBeClosedChecker") // With its slot.
   private ManagedChunk allocateFor(QueueDriver driver, long bytes) {
     try {
       return slotOf(driver.allocatePinned(bytes), bytes);

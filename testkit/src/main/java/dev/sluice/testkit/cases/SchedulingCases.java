@@ -23,7 +23,9 @@ record SchedulingCases(Device device) {
     suite.add("tryAllocate gives up before any reclaimer or spill", this::tryAllocate);
     suite.add("a scope's tryAllocate is empty at its limit", this::tryAllocateInScope);
     if (device.pool() == Pool.DISK) {
-      suite.add("a scope evicts nothing from the disk", this::staysOnDisk);
+      suite.add("a scope evicts nothing from the disk", this::stays);
+    } else if (device.usesDriverPool()) {
+      suite.add("a scope evicts nothing from the driver's pool", this::stays);
     } else {
       suite.add(
           "a scope evicts what is not leased, and its prefetch brings a spilled buffer back",
@@ -60,7 +62,7 @@ record SchedulingCases(Device device) {
     Check.equal("the scope's liveBytes", scope.liveBytes(), SIZE);
   }
 
-  private void staysOnDisk(Fixture f) {
+  private void stays(Fixture f) {
     Scope scope = f.own(Scope.open("model"));
     Buffer buffer = scope.allocate(device, SIZE);
     Check.equal("the bytes that left", scope.evict(), 0);
