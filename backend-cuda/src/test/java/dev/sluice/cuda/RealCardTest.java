@@ -20,6 +20,8 @@ import java.util.Random;
 import jcuda.driver.CUdeviceptr;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
 
 /** The limits of a real card: its memory, and what the host will pin. */
 @ExtendWith({Simulator.class, Discipline.class})
@@ -88,6 +90,48 @@ class RealCardTest {
           assertThat(card.stats().reservedBytes() + shared.stats().reservedBytes())
               .isLessThanOrEqualTo(64 * MIB);
         }
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"DEVICE", "SHARED"})
+  void eitherKindMakesRoomUnderThatLimitForTheOther(MemoryKind kind) {
+    try (Framework framework = new Framework(0, "range")) {
+      Device card = framework.device;
+      Device holder = card.memory(kind);
+      Device other = holder == card ? card.memory(MemoryKind.SHARED) : card;
+      card.setLimit(64 * MIB);
+      holder.allocate(48 * MIB).close();
+      other.tryAllocate(48 * MIB).orElseThrow().close();
+
+      try (Buffer spillable = holder.allocate(bytes.length).allowSpilling()) {
+        spillable.writeArray(0, bytes);
+        other.allocate(56 * MIB).close();
+        assertThat(holder.stats().spilledBytes()).isEqualTo(bytes.length);
+        assertHolds(spillable);
+      }
+
+      holder.allocate(48 * MIB).close();
+      card.setLimit(MIB);
+      assertThat(holder.stats().reservedBytes() + other.stats().reservedBytes()).isZero();
+    }
+  }
+
+  @Test
+  void aRefusalByManagedMemorysOwnLimitLeavesTheCardAlone() {
+    try (Framework framework = new Framework(0, "range")) {
+      Device card = framework.device;
+      Device shared = card.memory(MemoryKind.SHARED);
+      shared.setLimit(16 * MIB);
+      try (Buffer _ = card.allocate(4 * MIB).allowSpilling();
+          Buffer _ = shared.allocate(12 * MIB)) {
+        card.allocate(48 * MIB).close();
+        long reserved = card.stats().reservedBytes();
+        assertThatThrownBy(() -> shared.allocate(12 * MIB))
+            .isInstanceOf(OutOfPoolMemoryException.class);
+        assertThat(card.stats().reservedBytes()).isEqualTo(reserved);
+        assertThat(card.stats().spilledBytes()).isZero();
       }
     }
   }

@@ -362,6 +362,12 @@ sealed class CoreDevice implements Allocators.Owner permits CoreAdoptedDevice {
     checkNotNegative("a limit", reservedBytes);
     allocator.flushAllCaches();
     allocator.chunkManager.setLimit(reservedBytes);
+    Allocator covered = kind() == MemoryKind.DEVICE ? allocator.sibling : null;
+    if (covered != null) {
+      covered.flushAllCaches();
+      covered.chunkManager.shrinkTo(
+          Math.max(0, reservedBytes - allocator.chunkManager.reservedBytes()));
+    }
     reclamation.chain.noteNewLimit();
     Recorder.reserved(context, allocator.chunkManager);
     allocator.trimNativePool(reservedBytes);

@@ -2,6 +2,7 @@ package dev.sluice.core.reclaim;
 
 import dev.sluice.Buffer;
 import dev.sluice.DeviceException;
+import dev.sluice.MemoryKind;
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.PoolUnavailableException;
 import dev.sluice.core.alloc.Allocator;
@@ -116,6 +117,10 @@ public final class ReclaimChain {
 
     void run(ReclaimEffort effort) {
       if (effort == ReclaimEffort.CHEAP) {
+        Allocator sibling = siblingInTheWay();
+        if (sibling != null) {
+          giveBackIdle(sibling);
+        }
         succeeds();
         return;
       }
@@ -130,6 +135,7 @@ public final class ReclaimChain {
       boolean collectsEarly = isCollectionPromising();
       step(this::askReclaimers);
       if (effort == ReclaimEffort.RECLAIMERS) {
+        step(() -> reclaimFromSibling(false));
         sleep();
         return;
       }
@@ -145,6 +151,7 @@ public final class ReclaimChain {
         step(() -> spill(true));
         step(this::defragment);
       }
+      step(() -> reclaimFromSibling(true));
       sleep();
       if (!collectsEarly) {
         step(this::collect);
@@ -232,7 +239,7 @@ public final class ReclaimChain {
 
     private void settle() {
       allocator.settle();
-      Allocator sibling = allocator.sibling;
+      Allocator sibling = siblingInTheWay();
       if (sibling != null) {
         sibling.trim(0);
       }
@@ -240,6 +247,48 @@ public final class ReclaimChain {
           allocator.device.gate.isClosed()
               ? "pending blocks, though a capture bars giving memory back"
               : "pending blocks and idle memory");
+    }
+
+    /** Returns the other kind of memory under the GPU's limit, if its memory could help. */
+    private @Nullable Allocator siblingInTheWay() {
+      Allocator sibling = allocator.sibling;
+      if (sibling == null || allocator.device.kind() == MemoryKind.DEVICE) {
+        return sibling;
+      }
+      return shortfall() <= 0 ? sibling : null;
+    }
+
+    private static void giveBackIdle(Allocator sibling) {
+      sibling.cache.flush();
+      sibling.chunkManager.shrinkTo(0);
+    }
+
+    /** Has that other kind ask its reclaimers and spill, unless all of it would be too little. */
+    private void reclaimFromSibling(boolean spills) {
+      Allocator sibling = siblingInTheWay();
+      if (sibling == null || sibling.usedBytes() == 0) {
+        return;
+      }
+      boolean isCard = allocator.device.kind() == MemoryKind.DEVICE;
+      long limit = (isCard ? allocator : sibling).chunkManager.limitBytes();
+      if (!(refusal instanceof ChunkManager.OverLimit) || allocator.usedBytes() + bytes > limit) {
+        return;
+      }
+      Supplier<T> again =
+          () -> {
+            if (isCard) {
+              giveBackIdle(sibling); // The card's goes back by itself.
+            }
+            T taken = attempt.get();
+            result = taken;
+            return taken;
+          };
+      Pass<T> theirs = Reclamation.of(sibling).chain.new Pass<>(bytes, refusal, again);
+      theirs.step(theirs::askReclaimers);
+      if (spills) {
+        theirs.step(() -> theirs.spill(true));
+      }
+      theirs.tried.forEach(step -> tried.add(step + " on " + sibling.device));
     }
 
     private void askReclaimers() {
