@@ -4,7 +4,7 @@
  *                            plain call                     Async call
  *   pageable to device       source read, arrival late      the same
  *   pinned to device         complete                       late
- *   device to pageable       complete                       late
+ *   device to pageable       complete                       late, or see sluiceSimBlockPageable
  *   device to pinned         complete                       late
  *   device to device, fill   late                           late
  *   host to host             complete                       complete
@@ -21,6 +21,15 @@
 enum { PITCH_ALIGNMENT = 512 };
 
 enum mode { PLAIN, ASYNC };
+
+static bool pageable_blocks;
+
+/* Makes a pageable download complete on return, which the manual allows too. 0 withdraws that. */
+EXPORT void sluiceSimBlockPageable(int blocks) {
+  lock();
+  pageable_blocks = blocks;
+  unlock();
+}
 
 /* One end of a copy: what the caller says, and then what is found there. */
 struct end {
@@ -131,7 +140,7 @@ static CUresult submit(struct end to, struct end from, size_t bytes, char *stagi
   struct point end = enqueue(stream, command);
   if (on_device(&to)) {
     if (mode == PLAIN && !on_device(&from)) finish(staging ? earlier : end);
-  } else if (mode == PLAIN || !on_device(&from)) {
+  } else if (mode == PLAIN || !on_device(&from) || (pageable_blocks && !to.allocation)) {
     finish(end_of(stream));
   }
   return CUDA_SUCCESS;

@@ -54,6 +54,8 @@ final class Simulator implements BeforeAllCallback {
   private static MethodHandle lose;
   private static MethodHandle limitResidency;
   private static MethodHandle limitPinning;
+  private static MethodHandle blockPageable;
+  private static volatile int stalledEngines;
 
   @Override
   public void beforeAll(ExtensionContext context) throws Exception {
@@ -94,6 +96,9 @@ final class Simulator implements BeforeAllCallback {
     limitPinning =
         linker.downcallHandle(
             library.findOrThrow("sluiceSimLimitPinning"), FunctionDescriptor.ofVoid(JAVA_INT));
+    blockPageable =
+        linker.downcallHandle(
+            library.findOrThrow("sluiceSimBlockPageable"), FunctionDescriptor.ofVoid(JAVA_INT));
     connectPeers =
         linker.downcallHandle(
             library.findOrThrow("sluiceSimConnectPeers"), FunctionDescriptor.ofVoid(JAVA_INT));
@@ -148,9 +153,22 @@ final class Simulator implements BeforeAllCallback {
     return during(limitPinning, (int) (pinned >> 20) + mebibytes, action);
   }
 
-  /** Runs an action while no command of one kind can run. */
+  /** Runs an action while the call for a pageable download returns only at its end. */
+  static <T> T withPageableBlocking(Supplier<T> action) {
+    return during(blockPageable, 1, action);
+  }
+
+  /** Runs an action while no command of one kind can run, beside those that already cannot. */
   static <T> T stalled(Engine engine, Supplier<T> action) {
-    return during(stall, engine.bit, action);
+    int before = stalledEngines;
+    stalledEngines = before | engine.bit;
+    invoke(stall, stalledEngines);
+    try {
+      return action.get();
+    } finally {
+      stalledEngines = before;
+      invoke(stall, before);
+    }
   }
 
   /** Returns once some thread waits for a stalled command. */

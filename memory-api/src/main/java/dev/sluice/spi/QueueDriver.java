@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
 public interface QueueDriver extends Driver {
   /**
    * Creates a queue for copies and fills, on a copy engine where there is one. Core makes one for
-   * each copy that runs at once, up to about twenty, and keeps them. If this runs out of memory,
+   * each copy that runs at once, up to about thirty, and keeps them. If this runs out of memory,
    * core shares those that it has, so the first must work on a full device.
    */
   CommandQueue createQueue();

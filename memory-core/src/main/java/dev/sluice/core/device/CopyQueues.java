@@ -7,6 +7,7 @@ import dev.sluice.spi.MemoryExchange;
 import dev.sluice.spi.QueueDriver;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
@@ -48,17 +49,40 @@ public final class CopyQueues {
       List<Chunk> attached,
       boolean mayBlock,
       Consumer<CommandQueue> commands) {
-    Object awaited = after.isEmpty() ? null : after.getFirst().queue;
-    return pool.submit(
-        new QueuePool.Use(direction, mayBlock, awaited),
-        queue -> queue.submit(after, attached, mayBlock, commands));
+    return submit(direction, after, attached, mayBlock, false, commands);
+  }
+
+  /**
+   * Does so for a copy of host memory.
+   *
+   * @param isPageable whether the driver may not return before the copy has ended
+   */
+  public Submission submit(
+      Direction direction,
+      List<Submission> after,
+      List<Chunk> attached,
+      boolean mayBlock,
+      boolean isPageable,
+      Consumer<CommandQueue> commands) {
+    Map<Object, Submission> awaited = Submission.callersWorkBefore(after);
+    Submission copy =
+        pool.submit(
+            new QueuePool.Use(
+                direction, mayBlock || (isPageable && !awaited.isEmpty()), awaited.keySet()),
+            queue -> queue.submit(after, attached, mayBlock, commands));
+    copy.callersWork = awaited;
+    return copy;
   }
 
   /** Returns the point after a caller's own event. */
   public Submission submitBehind(Object event) {
-    return pool.submit(
-        new QueuePool.Use(Direction.LOCAL, false, new Object()),
-        queue -> queue.submit(List.of(), List.of(), false, it -> it.waitForHandle(event)));
+    Object source = new Object(); // The caller may record the same event again.
+    Submission point =
+        pool.submit(
+            new QueuePool.Use(Direction.LOCAL, false, Set.of(source)),
+            queue -> queue.submit(List.of(), List.of(), false, it -> it.waitForHandle(event)));
+    point.source = source;
+    return point;
   }
 
   public void drain() {

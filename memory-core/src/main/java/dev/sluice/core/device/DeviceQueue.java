@@ -33,6 +33,7 @@ public final class DeviceQueue {
 
   private final Supplier<CommandQueue> factory;
   private @Nullable CommandQueue queue;
+  private long submissions;
 
   public DeviceQueue(CopyQueues copyQueues, String purpose, Supplier<CommandQueue> factory) {
     this.copyQueues = copyQueues;
@@ -50,8 +51,8 @@ public final class DeviceQueue {
         after,
         target -> {
           commands.accept(target);
-          return new Submission(
-              this, mayBlock && target.tryFinish() ? PASSED : target.fence(), attached);
+          DeviceFence fence = mayBlock && target.tryFinish() ? PASSED : target.fence();
+          return new Submission(this, ++submissions, fence, attached);
         });
   }
 

@@ -5,6 +5,7 @@ import dev.sluice.core.util.Uninterruptibles;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
 import java.util.function.Predicate;
@@ -26,14 +27,21 @@ final class QueuePool {
   /**
    * What may share a queue.
    *
-   * @param awaited the queue or event that the work waits for, if any
+   * @param mayBlock whether the submitting thread may stay in the driver, with the queue's monitor
+   * @param awaited the callers' queues and events that the work waits for
    */
-  record Use(CopyQueues.Direction direction, boolean mayBlock, @Nullable Object awaited) {
+  record Use(CopyQueues.Direction direction, boolean mayBlock, Set<Object> awaited) {
     /**
      * Not a record's equals, whose bootstrap leaves the JDK a soft reference to our class loader.
      */
     boolean isLike(Use other) {
-      return direction == other.direction && mayBlock == other.mayBlock && awaited == other.awaited;
+      return direction == other.direction
+          && mayBlock == other.mayBlock
+          && awaited.equals(other.awaited);
+    }
+
+    boolean waits() {
+      return !awaited.isEmpty();
     }
   }
 
@@ -48,7 +56,7 @@ final class QueuePool {
     }
 
     boolean isWaiting() {
-      return unfinished > 0 && use.awaited != null;
+      return unfinished > 0 && use.waits();
     }
   }
 
@@ -80,7 +88,7 @@ final class QueuePool {
 
   private synchronized Member claim(Use use) {
     Member member = choose(use);
-    if (member.unfinished++ == 0 || (use.awaited != null && !member.isWaiting())) {
+    if (member.unfinished++ == 0 || (use.waits() && !member.isWaiting())) {
       member.use = use;
     }
     return member;
@@ -88,10 +96,10 @@ final class QueuePool {
 
   private Member choose(Use use) {
     List<Member> alike = where(member -> member.unfinished > 0 && member.use.isLike(use));
-    if (alike.size() >= (use.awaited == null ? MAX_ALIKE : 1)) {
+    if (alike.size() >= (use.waits() ? 1 : MAX_ALIKE)) {
       return leastHeldUp(alike);
     }
-    if (use.awaited != null && where(Member::isWaiting).size() >= MAX_WAITING) {
+    if (use.waits() && where(Member::isWaiting).size() >= MAX_WAITING) {
       return leastHeldUp(where(Member::isWaiting));
     }
     for (Member member : members) {

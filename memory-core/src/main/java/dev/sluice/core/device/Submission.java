@@ -4,7 +4,9 @@ import dev.sluice.core.util.Log;
 import dev.sluice.core.util.Workers;
 import dev.sluice.spi.Chunk;
 import dev.sluice.spi.DeviceFence;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -15,16 +17,49 @@ public final class Submission implements AutoCloseable {
   final DeviceFence fence;
   private final List<Chunk> attached;
 
-  /** Set by the submitting thread, before any other sees this. */
+  /** Its place in its queue. */
+  private final long number;
+
+  /** Set by the submitting thread, before any other sees this, as the next two are. */
   @Nullable Runnable afterClose;
+
+  /** What {@link #callersWorkBefore} gave for this, or null if this is a caller's work itself. */
+  @Nullable Map<Object, Submission> callersWork;
+
+  /** Of a caller's work: its queue, or what stands for its event. */
+  Object source;
 
   /** The one who will close this, and the queues that are just now being told to wait for it. */
   private final AtomicInteger holders = new AtomicInteger(1);
 
-  Submission(DeviceQueue queue, DeviceFence fence, List<Chunk> attached) {
+  Submission(DeviceQueue queue, long number, DeviceFence fence, List<Chunk> attached) {
     this.queue = queue;
+    this.source = queue;
+    this.number = number;
     this.fence = fence;
     this.attached = attached;
+  }
+
+  /**
+   * Returns the callers' unfinished work that a copy behind some submissions waits for, directly or
+   * through other copies: the last of each queue or event. Only such work may take any time.
+   */
+  public static Map<Object, Submission> callersWorkBefore(List<Submission> after) {
+    if (after.isEmpty()) {
+      return Map.of();
+    }
+    Map<Object, Submission> last = new HashMap<>();
+    for (Submission earlier : after) {
+      Map<Object, Submission> its = earlier.callersWork;
+      (its != null ? its : Map.of(earlier.source, earlier))
+          .forEach(
+              (source, work) -> {
+                if (work.holders.get() > 0) {
+                  last.merge(source, work, (a, b) -> a.number > b.number ? a : b);
+                }
+              });
+    }
+    return last;
   }
 
   /** Keeps the fence valid until {@link #release}, unless it has already passed. */

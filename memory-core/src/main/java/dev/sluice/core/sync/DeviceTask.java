@@ -18,6 +18,11 @@ public interface DeviceTask {
     return false;
   }
 
+  /** Returns whether the driver may stay in {@link #submit} until the work has ended. */
+  default boolean isPageable() {
+    return false;
+  }
+
   /** Hands the work to a device, or returns null if it needs {@link #runHere}. */
   @Nullable Submission submit(List<Submission> after);
 

@@ -32,8 +32,9 @@ import org.jspecify.annotations.Nullable;
  * Work in the background, from waiting for its conflicts to its end: a transfer, a prefetch, or
  * what a caller has submitted to a queue.
  *
- * <p>It takes no thread while it waits. A conflict that runs on the same device only has to be
- * submitted, since the device can wait for its fence; any other has to end.
+ * <p>It takes no thread while it waits, unless a driver keeps the one that submits it. A conflict
+ * that runs on the same device only has to be submitted, since the device can wait for its fence;
+ * any other has to end.
  *
  * <p>Once it is in an access log, others wait for it, so it ends even if the Java heap is full: a
  * step that allocates either makes it fail or is repeated.
@@ -209,7 +210,10 @@ public class Operation implements Fence {
   }
 
   private void dispatch() {
-    Workers.SHARED.execute(() -> LAUNCH.accept(this));
+    boolean mayWaitForKernels =
+        requireNonNull(task).isPageable()
+            && !Submission.callersWorkBefore(unfinishedSubmissions(conflicts.all())).isEmpty();
+    (mayWaitForKernels ? Workers.PAGEABLE : Workers.SHARED).execute(() -> LAUNCH.accept(this));
   }
 
   private void launch() {

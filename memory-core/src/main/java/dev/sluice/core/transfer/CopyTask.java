@@ -101,6 +101,13 @@ public final class CopyTask implements DeviceTask {
     };
   }
 
+  @Override
+  public boolean isPageable() {
+    return path instanceof CopyPath.Attached attached
+        && !attached.isRegistered()
+        && attached.gpu().device.info.hostAccess() == DeviceInfo.HostAccess.PAGEABLE;
+  }
+
   public void run() {
     Submission submission = start(true);
     if (submission != null) {
@@ -240,6 +247,7 @@ public final class CopyTask implements DeviceTask {
           after,
           mapping.held,
           mayBlock,
+          isPageable(),
           commands -> mapping.copy(commands, isUpload ? to : from, isUpload));
     } catch (RuntimeException | Error e) {
       Submission.detach(mapping.held);

@@ -32,6 +32,11 @@ public final class Workers {
 
   public static final Executor SHARED = create("sluice-copy", THREADS);
 
+  /**
+   * Submits pageable copies behind kernels, for which a driver may keep a thread until they end.
+   */
+  public static final Executor PAGEABLE = create("sluice-pageable", THREADS);
+
   /** A thread that operations need in order to end, and that therefore runs no caller's code. */
   private static final class Worker extends Thread {
     Worker(Runnable work, String name) {
