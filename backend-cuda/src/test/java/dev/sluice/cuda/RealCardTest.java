@@ -74,6 +74,24 @@ class RealCardTest {
   }
 
   @Test
+  void idleRegistrationsGiveWayToPinnedBuffers() {
+    Pool.HOST.device(0).trim();
+    try (Framework framework = new Framework(0, "range");
+        Buffer host = Pool.HOST.allocate(bytes.length);
+        Buffer gpu = framework.device.allocate(bytes.length)) {
+      host.writeArray(0, bytes);
+      host.copyTo(gpu, Staging.FORBID);
+      assertThat(count("registeredBytes")).isGreaterThanOrEqualTo(bytes.length);
+      Device pinned = framework.device.memory(MemoryKind.PINNED);
+      Simulator.withPinningLeft(1, () -> pinned.allocate(12 * MIB)).close();
+      assertThat(count("registeredBytes")).isZero();
+      gpu.fill((byte) 0);
+      host.copyTo(gpu);
+      assertHolds(gpu);
+    }
+  }
+
+  @Test
   void managedMemoryCountsAgainstTheCardsLimit() {
     try (Framework framework = new Framework(0, "range")) {
       Device card = framework.device;

@@ -367,6 +367,11 @@ public final class HostRegistrationCache {
     return true;
   }
 
+  /** Drops the registrations that no copy is using. */
+  public synchronized void dropIdle() {
+    List.copyOf(byLastUse).forEach(this::tryDrop);
+  }
+
   /**
    * Drops all registrations, and makes none until {@link #endCapture}. Dropping one would spoil a
    * capture, and a lease cannot wait for its end.

@@ -9,9 +9,11 @@ import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.alloc.ChunkManager;
 import dev.sluice.core.alloc.ReclaimEffort;
 import dev.sluice.core.device.CaptureGate;
+import dev.sluice.core.device.HostRegistrationCache;
 import dev.sluice.core.leak.LeakDetector;
 import dev.sluice.core.sleep.Tenants;
 import dev.sluice.internal.Sizes;
+import dev.sluice.spi.HostRegistrar;
 import java.io.UncheckedIOException;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -132,6 +134,7 @@ public final class ReclaimChain {
       }
       awaitCaptures();
       step(this::settle);
+      step(this::unregister);
       boolean collectsEarly = isCollectionPromising();
       step(this::askReclaimers);
       if (effort == ReclaimEffort.RECLAIMERS) {
@@ -247,6 +250,18 @@ public final class ReclaimChain {
           allocator.device.gate.isClosed()
               ? "pending blocks, though a capture bars giving memory back"
               : "pending blocks and idle memory");
+    }
+
+    /** Pinning has a limit, which the cached registrations of host pages use too. */
+    private void unregister() {
+      if (allocator.device.kind() == MemoryKind.PINNED
+          && !(refusal instanceof ChunkManager.OverLimit)) {
+        HostRegistrar registrar = allocator.device.copyQueues().driver.registrar();
+        if (registrar != null) {
+          HostRegistrationCache.of(registrar).dropIdle();
+          tried.add("unregistering host pages");
+        }
+      }
     }
 
     /** Returns the other kind of memory under the GPU's limit, if its memory could help. */
