@@ -1,5 +1,6 @@
 package dev.sluice.host;
 
+import static dev.sluice.internal.Sizes.alignUp;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import dev.sluice.internal.ErrnoException;
@@ -28,18 +29,24 @@ final class AddressRange extends AnonymousRange {
   private final BitSet committed = new BitSet();
   private final BitSet accessible = new BitSet();
 
-  private AddressRange(Headroom headroom, MemorySegment segment) {
+  /** One bit a huge page: whether it has ever been given a recycled one. */
+  private final BitSet hasRecycled = new BitSet();
+
+  private final PageRecycler recycler;
+
+  private AddressRange(Headroom headroom, PageRecycler recycler, MemorySegment segment) {
     super(headroom, segment, Libc.MADV_HUGEPAGE);
+    this.recycler = recycler;
   }
 
   /** Returns null if the process has no such range to spare. */
-  static @Nullable AddressRange reserve(Headroom headroom, long bytes) {
+  static @Nullable AddressRange reserve(Headroom headroom, PageRecycler recycler, long bytes) {
     if (bytes / GRANULE_BYTES >= Integer.MAX_VALUE || !Libc.canReserveAhead(bytes)) {
       return null;
     }
     AddressRange range;
     try {
-      range = new AddressRange(headroom, Libc.reserve(bytes));
+      range = new AddressRange(headroom, recycler, Libc.reserve(bytes));
     } catch (ErrnoException e) {
       return null;
     }
@@ -76,10 +83,26 @@ final class AddressRange extends AnonymousRange {
       throw refusal(bytes, e);
     }
     committed.set(from, to);
+    long huge = PageRecycler.PAGE_BYTES;
+    for (long at = alignUp(offset, huge);
+        at + huge <= offset + bytes && recycler.hasPages();
+        at += huge) {
+      int place = (int) (at / huge);
+      if (hasRecycled.get(place) || recycler.tryAddPlace()) {
+        hasRecycled.set(place);
+        recycler.give(segment().asSlice(at, huge));
+      }
+    }
   }
 
   @Override
   public boolean decommit(long offset, long bytes) {
+    long huge = PageRecycler.PAGE_BYTES;
+    for (long at = alignUp(offset, huge);
+        at + huge <= offset + bytes && recycler.isRunning();
+        at += huge) {
+      recycler.take(segment().asSlice(at, huge));
+    }
     if (!discard(offset, bytes)) {
       return false;
     }
@@ -103,6 +126,7 @@ final class AddressRange extends AnonymousRange {
   @Override
   public void release() {
     super.release();
+    recycler.removePlaces(hasRecycled.cardinality());
     runsInProcess.addAndGet(-runsTouching(0, accessible.length()));
   }
 

@@ -14,6 +14,7 @@ final class HostDriver implements Driver {
 
   private final Capacity capacity;
   private final Headroom headroom;
+  private final PageRecycler recycler = new PageRecycler();
   private final boolean usesLibc;
   private final DeviceInfo info;
 
@@ -53,7 +54,12 @@ final class HostDriver implements Driver {
 
   @Override
   public @Nullable SparseChunk reserve(long bytes) {
-    return usesLibc ? AddressRange.reserve(headroom, bytes) : null;
+    return usesLibc ? AddressRange.reserve(headroom, recycler, bytes) : null;
+  }
+
+  @Override
+  public long recycling(Runnable steps) {
+    return recycler.run(steps);
   }
 
   @Override

@@ -24,7 +24,8 @@ class AddressRangeTest {
   private static final int GRANULES = 6 * AddressRange.MAX_RUNS;
 
   private final Headroom headroom = new Headroom(Capacity.of(Path.of("/")));
-  private AddressRange range = AddressRange.reserve(headroom, 64 * GIB);
+  private final PageRecycler recycler = new PageRecycler();
+  private AddressRange range = AddressRange.reserve(headroom, recycler, 64 * GIB);
   private final long granule = range.granuleBytes();
 
   @AfterEach
@@ -89,7 +90,7 @@ class AddressRangeTest {
       range.commit(i * granule, granule);
     }
     range.release();
-    range = AddressRange.reserve(headroom, GIB);
+    range = AddressRange.reserve(headroom, recycler, GIB);
     range.commit(0, 3 * granule);
     range.decommit(granule, granule);
     assertThat(protections()).containsExactly("rw-p", "---p", "rw-p", "---p");

@@ -39,6 +39,7 @@ public final class Libc {
   public static final int MADV_POPULATE_WRITE = 23;
 
   public static final int MREMAP_MAYMOVE_FIXED = 3;
+  private static final int MREMAP_DONTUNMAP = 4;
 
   public static final long TMPFS_MAGIC = 0x01021994;
   public static final long OVERLAYFS_SUPER_MAGIC = 0x794c7630;
@@ -188,6 +189,28 @@ public final class Libc {
   /** Replaces a range, in one step, with a second mapping of pages that are mapped shared. */
   public static void mapAgainOver(MemorySegment range, MemorySegment shared) throws ErrnoException {
     call(MREMAP, shared.address(), 0, range.byteSize(), MREMAP_MAYMOVE_FIXED, range.address(), 0);
+  }
+
+  /**
+   * Moves the pages of a private mapping over a range, and leaves the first mapped and empty. If
+   * this fails, the target may be unmapped. Before Linux 5.7 it fails with {@code EINVAL}.
+   */
+  public static void movePages(MemorySegment from, MemorySegment to) throws ErrnoException {
+    long bytes = from.byteSize();
+    call(
+        MREMAP,
+        from.address(),
+        bytes,
+        bytes,
+        MREMAP_MAYMOVE_FIXED | MREMAP_DONTUNMAP,
+        to.address(),
+        0);
+  }
+
+  /** Moves all or a part of one mapping over a range. */
+  public static void moveMapping(MemorySegment from, MemorySegment to) throws ErrnoException {
+    long bytes = from.byteSize();
+    call(MREMAP, from.address(), bytes, bytes, MREMAP_MAYMOVE_FIXED, to.address(), 0);
   }
 
   /** Opens a descriptor that no child process inherits. */

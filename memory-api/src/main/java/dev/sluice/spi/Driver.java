@@ -48,6 +48,17 @@ public interface Driver {
   }
 
   /**
+   * Runs steps that decommit parts of ranges from {@link #reserve} and then commit others. The
+   * memory of the first may back the second, where that costs less than new memory does.
+   *
+   * @return the bytes that did
+   */
+  default long recycling(Runnable steps) {
+    steps.run();
+    return 0;
+  }
+
+  /**
    * Reserves as {@link #reserve} does, for one buffer whose owner commits its parts. Where the CPU
    * can address it, touching a part that is not backed must not crash. Returns null if the device
    * cannot.

@@ -235,10 +235,21 @@ public final class Allocator {
     }
     try {
       cache.flush();
+      Block block = chunkManager.takeUnlessWasteful(size, alignment, mayMoveBlocks(effort));
+      if (block != null) {
+        return block;
+      }
+      policy.tightenChunksFor(heap.roomFor(size, alignment));
       return chunkManager.take(size, alignment);
     } catch (OutOfPoolMemoryException refusal) {
       return policy.retry(bytes, effort, refusal, () -> chunkManager.takeAnywhere(size, alignment));
     }
+  }
+
+  /** A copy may queue behind a caller's kernels, and only a lack of memory is worth that wait. */
+  private boolean mayMoveBlocks(ReclaimEffort effort) {
+    return effort == ReclaimEffort.FULL
+        && !(device.hasCopyQueues() && device.copyQueues().workQueues.get() > 0);
   }
 
   /** Returns a block with one owner on memory that the caller brings. */
@@ -415,6 +426,7 @@ public final class Allocator {
     }
     settle();
     chunkManager.shrinkTo(keepBytes);
+    chunkManager.noteTrimmed();
     trimNativePool(keepBytes);
   }
 

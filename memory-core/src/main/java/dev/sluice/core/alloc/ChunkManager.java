@@ -3,6 +3,7 @@ package dev.sluice.core.alloc;
 import static dev.sluice.internal.Sizes.KIB;
 import static dev.sluice.internal.Sizes.alignDown;
 import static dev.sluice.internal.Sizes.alignUp;
+import static java.util.Objects.requireNonNull;
 
 import dev.sluice.OutOfPoolMemoryException;
 import dev.sluice.core.device.CommitMap;
@@ -68,6 +69,7 @@ public final class ChunkManager implements Recorder.Levels {
 
   // Written under the monitor; read without it, so that statistics never wait for a driver.
   private volatile long limitBytes;
+  private volatile long peakChunkBytes;
 
   /** This, or the one whose limit covers this too. Its monitor comes after this object's. */
   private volatile ChunkManager card = this;
@@ -99,18 +101,37 @@ public final class ChunkManager implements Recorder.Levels {
    * @throws OutOfPoolMemoryException whose message is only the cause
    */
   synchronized Block take(long size, long alignment) {
+    return requireNonNull(takeUnlessWasteful(size, alignment, false));
+  }
+
+  /** Does so, but may return null instead of growing past all peaks while chunks lie half empty. */
+  synchronized @Nullable Block takeUnlessWasteful(long size, long alignment, boolean mayDecline) {
     SizeTier tier = SizeTier.of(size);
+    if (heap.hugeChunkFor(size, alignment) > headroom()) {
+      releaseEmptyChunks(tier, ALL, true); // A lease could pin it, with no room for another.
+    }
     Block block = heap.take(tier, size, alignment, false);
     if (block == null) {
       device.checkOpen();
       long room = heap.roomFor(size, alignment);
       releaseEmptyChunks(tier, ALL, true);
+      if (mayDecline && tier == SizeTier.LARGE && isWastefulToAdd(room)) {
+        return null;
+      }
       makeRoom(size); // Or a full device would map and unmap a range at each attempt.
       HeapChunk range = reserveRange(room, sizing.rangeBytes());
       block = addAndTake(range != null ? range : allocateChunk(tier, room), size, alignment);
     }
     commitOrFree(block);
     return block;
+  }
+
+  /** Returns whether a chunk for a block would be a new peak, and well above what is needed. */
+  public boolean isWastefulToAdd(long room) {
+    long needed = Math.max(heap.peakBytes(), heap.usedBytes() + room);
+    long chunks = heap.bytesOf(SizeTier.LARGE);
+    long after = chunks + Math.max(room, ChunkSizing.SHARED_CHUNK_BYTES);
+    return peakChunkBytes > 0 && after > Math.max(peakChunkBytes, needed + needed / 16);
   }
 
   /** Takes a block likewise from a private partition, or else if the driver has no ranges. */
@@ -214,10 +235,27 @@ public final class ChunkManager implements Recorder.Levels {
   }
 
   private boolean tryCommitAhead(CommitMap commits, Block block) {
-    long end = sizing.commitEnd(block);
+    long end = ChunkSizing.commitEnd(block);
+    long missing = CommitMap.Run.bytesOf(heap.missingFor(commits, block.offset, end));
+    long trade = sizing.bytesToTrade(missing, reserved.get());
+    if (trade == 0) {
+      long spare = sizing.spareBytes(block, reserved.get() + missing);
+      return tryCommitUpTo(Math.min(block.backing.size, end + spare), commits, block);
+    }
+    long[] traded = {0};
+    boolean[] isDone = {false};
+    long recycled =
+        driver.recycling(
+            () -> {
+              traded[0] = decommit(trade, STEP);
+              isDone[0] = tryCommitUpTo(end, commits, block);
+            });
+    sizing.noteTraded(traded[0], recycled);
+    return isDone[0];
+  }
+
+  private boolean tryCommitUpTo(long end, CommitMap commits, Block block) {
     List<CommitMap.Run> ahead = heap.missingFor(commits, block.offset, end);
-    sizing.tradeIdleFor(
-        CommitMap.Run.bytesOf(ahead), reserved.get(), wanted -> decommit(wanted, STEP));
     if (CommitMap.Run.bytesOf(ahead) > headroom()) {
       return false;
     }
@@ -303,8 +341,8 @@ public final class ChunkManager implements Recorder.Levels {
 
   private HeapChunk allocateChunk(SizeTier tier, long room) {
     long wanted = sizing.chunkBytes(tier, room, reserved.get());
-    sizing.tradeIdleFor(
-        wanted, reserved.get(), bytes -> releaseEmptyChunks(tier.other(), bytes, true));
+    long trade = sizing.bytesToTrade(wanted, reserved.get());
+    sizing.noteTraded(releaseEmptyChunks(tier.other(), trade, true), 0);
     makeRoom(room);
     long allowed = alignDown(Math.min(headroom(), info.maxAllocationBytes()), info.alignment());
     long bytes = Math.max(room, Math.min(wanted, allowed));
@@ -323,6 +361,7 @@ public final class ChunkManager implements Recorder.Levels {
       outer.makeRoom(bytes);
       Chunk chunk = fromDriver(bytes, () -> driver.allocate(bytes));
       HeapChunk backing = HeapChunk.dense(device, chunk, bytes);
+      peakChunkBytes = Math.max(peakChunkBytes, heap.bytesOf(SizeTier.LARGE) + bytes);
       count(bytes);
       return backing;
     }
@@ -395,7 +434,16 @@ public final class ChunkManager implements Recorder.Levels {
 
   /** Gives back idle memory, but keeps at least the given bytes. */
   public void trimTo(long keepBytes) {
-    release(alignDown(reserved.get() - alignUp(keepBytes, STEP), MIN_GRANULE), false);
+    long before = reserved.get();
+    release(alignDown(before - alignUp(keepBytes, STEP), MIN_GRANULE), false);
+    if (reserved.get() < before) {
+      noteTrimmed();
+    }
+  }
+
+  synchronized void noteTrimmed() {
+    sizing.noteTrimmed(reserved.get());
+    peakChunkBytes = Math.min(peakChunkBytes, reserved.get());
   }
 
   private void release(long wantedBytes, boolean mayOvershoot) {

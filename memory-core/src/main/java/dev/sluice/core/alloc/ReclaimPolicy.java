@@ -23,6 +23,9 @@ public interface ReclaimPolicy {
     }
   }
 
+  /** Moves blocks out of half-empty chunks, so that a new chunk for a block takes their place. */
+  void tightenChunksFor(long room);
+
   /** Returns the diagnosis of a request that no reclaiming can serve. */
   OutOfPoolMemoryException tooLarge(long bytes, String why);
 

@@ -24,6 +24,7 @@ public final class Heap {
   static final int QUICK = 8;
 
   private static final int MAX_SURVEYED = 128;
+  private static final long HUGE_CHUNK_BYTES = 32 << 20;
 
   /** How many blocks are visited for each time that the lock is taken. */
   private static final int SLICE = 256;
@@ -53,6 +54,7 @@ public final class Heap {
 
   private long carvedBytes;
   private long recentPeakBytes;
+  private long earlierPeakBytes;
 
   public Heap(long baseAlignment) {
     this.baseAlignment = baseAlignment;
@@ -71,7 +73,7 @@ public final class Heap {
   public synchronized @Nullable Block takeBacked(long size, long alignment, int maxBlocks) {
     TlsfIndex index = indexOf(SizeTier.of(size));
     Block hole = index.find(roomFor(size, alignment), QUICK);
-    if (hole == null) {
+    if (hole == null || isHugeEmptyChunk(hole, size)) {
       return null;
     }
     long offset = alignment == baseAlignment ? hole.offset : alignedOffset(hole, alignment);
@@ -92,6 +94,20 @@ public final class Heap {
       throw noNode;
     }
     return first;
+  }
+
+  /** One small block that lingers in such a chunk keeps all of it. */
+  private static boolean isHugeEmptyChunk(Block hole, long size) {
+    return hole.size == hole.backing.size
+        && hole.size >= HUGE_CHUNK_BYTES
+        && size <= hole.size / 8
+        && hole.home().commits == null;
+  }
+
+  /** Returns the size of the empty chunk that is the best fit for a far smaller block, or 0. */
+  public synchronized long hugeChunkFor(long size, long alignment) {
+    Block hole = indexOf(SizeTier.of(size)).find(roomFor(size, alignment), QUICK);
+    return hole != null && isHugeEmptyChunk(hole, size) ? hole.size : 0;
   }
 
   /**
@@ -523,8 +539,19 @@ public final class Heap {
   /** Returns the most that was used since the last call. */
   public synchronized long takePeak() {
     long peak = recentPeakBytes;
+    earlierPeakBytes = Math.max(earlierPeakBytes, peak);
     recentPeakBytes = usedBytes.getPlain();
     return peak;
+  }
+
+  /** Returns the most that was used, as far as no trim has made it forget. */
+  public synchronized long peakBytes() {
+    return Math.max(earlierPeakBytes, recentPeakBytes);
+  }
+
+  public synchronized void forgetPeakAbove(long bytes) {
+    earlierPeakBytes = Math.min(earlierPeakBytes, bytes);
+    recentPeakBytes = Math.min(recentPeakBytes, bytes);
   }
 
   /**

@@ -11,7 +11,6 @@ import dev.sluice.core.device.CommitMap;
 import dev.sluice.core.event.Recorder;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.Heap;
-import dev.sluice.core.heap.HeapChunk;
 import dev.sluice.core.heap.SizeTier;
 import dev.sluice.core.transfer.CopyTask;
 import dev.sluice.core.util.Handlers;
@@ -24,7 +23,6 @@ import java.util.TreeSet;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
 import java.util.function.LongUnaryOperator;
-import org.eclipse.collections.impl.map.mutable.primitive.ObjectLongHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -36,6 +34,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Compactor {
   private static final long MIN_WASTE = 2 * MIB;
+  private static final long MIN_TIGHTENED_WASTE = 4 * MIN_WASTE;
 
   /** How long a driver is taken to refuse as it did, while no block changes. */
   private static final long REFUSAL_LIFE_NANOS = TimeUnit.SECONDS.toNanos(1);
@@ -212,11 +211,7 @@ public final class Compactor {
     }
     List<List<Heap.Entry>> chunks = new ArrayList<>(heap.layout(SizeTier.LARGE));
     chunks.addAll(heap.layout(SizeTier.SMALL));
-    // Blocks can change while they are sorted, so each chunk is weighed once.
-    ObjectLongHashMap<HeapChunk> wastes = new ObjectLongHashMap<>();
-    chunks.forEach(chunk -> wastes.put(chunk.getFirst().backing(), waste(chunk)));
-    chunks.sort(Comparator.comparingLong(chunk -> -wastes.get(chunk.getFirst().backing())));
-    for (List<Heap.Entry> chunk : chunks) {
+    for (List<Heap.Entry> chunk : mostWastefulFirst(chunks)) {
       CommitMap commits = chunk.getFirst().backing().commits;
       if (commits != null && allocator.device.hasCopyQueues()) {
         if (slide(chunk, budget, isEnough)) {
@@ -229,6 +224,36 @@ public final class Compactor {
         if (isEnough.getAsBoolean()) {
           return;
         }
+      }
+    }
+  }
+
+  private List<List<Heap.Entry>> mostWastefulFirst(List<List<Heap.Entry>> chunks) {
+    // Blocks can change while they are sorted, so each chunk is weighed once.
+    record Weighed(List<Heap.Entry> chunk, long waste) {}
+    return chunks.stream()
+        .map(chunk -> new Weighed(chunk, waste(chunk)))
+        .sorted(Comparator.comparingLong(Weighed::waste).reversed())
+        .map(Weighed::chunk)
+        .toList();
+  }
+
+  /**
+   * Replaces wasteful chunks until one for a block can be added. When inputs grow, the chunks of
+   * earlier ones are too small, and a block or two keeps each from going back.
+   */
+  synchronized void tightenFor(long room) {
+    if (allocator.device.gate.isClosed()) {
+      return;
+    }
+    Budget budget = ownBudget();
+    for (List<Heap.Entry> chunk : mostWastefulFirst(heap.layout(SizeTier.LARGE))) {
+      if (waste(chunk) < MIN_TIGHTENED_WASTE || !chunkManager.isWastefulToAdd(room)) {
+        return;
+      }
+      // Both copies exist for a moment, which must not be the higher peak.
+      if (usedBytes(chunk) < room && isReplaceable(chunk)) {
+        tryReplace(chunk, budget);
       }
     }
   }

@@ -43,6 +43,11 @@ public final class Reclamation implements ReclaimPolicy {
   }
 
   @Override
+  public void tightenChunksFor(long room) {
+    compactor.tightenFor(room);
+  }
+
+  @Override
   public OutOfPoolMemoryException tooLarge(long bytes, String why) {
     return OomDiagnoser.ofSize(allocator, bytes, why);
   }
