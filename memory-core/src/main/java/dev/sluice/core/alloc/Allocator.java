@@ -109,16 +109,23 @@ public final class Allocator {
 
   /** Returns a block with one owner. */
   public Block allocate(long bytes, long alignment, ReclaimEffort effort) {
-    if (bytes <= 0 || bytes > largestBlock || alignment > baseAlignment || nativePool != null) {
+    if (!isUsual(bytes, alignment)) {
       return allocateUnusual(bytes, alignment, effort);
     }
-    long size = SizeClasses.blockSize(bytes, baseAlignment);
-    Block block = cache.take(size, bytes);
-    if (block == null) {
-      block = takeFromHeap(bytes, size, baseAlignment, effort);
-    }
+    Block block = takeUsual(bytes, effort);
     block.open(bytes, Block.OWNER);
     return block;
+  }
+
+  public boolean isUsual(long bytes, long alignment) {
+    return bytes > 0 && bytes <= largestBlock && alignment <= baseAlignment && nativePool == null;
+  }
+
+  /** Returns a block for a usual request, which counts as live and is the caller's to open. */
+  public Block takeUsual(long bytes, ReclaimEffort effort) {
+    long size = SizeClasses.blockSize(bytes, baseAlignment);
+    Block block = cache.take(size, bytes);
+    return block != null ? block : takeFromHeap(bytes, size, baseAlignment, effort);
   }
 
   private Block allocateUnusual(long bytes, long alignment, ReclaimEffort effort) {
@@ -297,7 +304,8 @@ public final class Allocator {
     }
   }
 
-  private void giveBack(Block block) {
+  /** Takes back a block of the shared heap that nothing holds, and whose release has nothing to end. */
+  public void giveBack(Block block) {
     long bytes = block.requestedBytes();
     cache.give(block, SizeClasses.blockSize(bytes, baseAlignment), bytes);
   }

@@ -98,6 +98,11 @@ public final class CoreBuffer extends Handle implements Buffer {
     return buffer;
   }
 
+  /** Returns the first handle on a new block of the heap, to which the caller gives a custodian. */
+  static CoreBuffer unwatched(Allocator allocator, Block block, long size) {
+    return new CoreBuffer(allocator, block, 0, size);
+  }
+
   /** Returns a handle, for core's own brief use, on a block that has an owner. */
   static CoreBuffer whole(Allocator allocator, Block block) {
     block.tryHold(Block.OWNER, false);

@@ -1,5 +1,8 @@
 package dev.sluice.core.buffer;
 
+import dev.sluice.core.util.VarHandles;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
 import dev.sluice.Lease;
 import dev.sluice.Pool;
 import dev.sluice.core.alloc.Allocator;
@@ -20,6 +23,15 @@ import org.jspecify.annotations.Nullable;
 
 /** A pin on a block, held until it is closed, and the addresses that it makes safe. */
 public final class CoreLease implements Lease {
+  private static final VarHandle STATE = VarHandles.of(MethodHandles.lookup(), "state", int.class);
+
+  private static final int OPEN = 0;
+
+  /** Open, but closing takes the monitor: it has an arena, or a call is in the driver. */
+  private static final int GUARDED = 1;
+
+  private static final int CLOSED = 2;
+
   private final Allocator allocator;
   private final Block block;
   private final ManagedChunk backing;
@@ -28,9 +40,11 @@ public final class CoreLease implements Lease {
   private final HazardTracker.Mode mode;
   private final @Nullable LeakRef leakRef;
 
-  // Guarded by this object's monitor.
-  private boolean isClosed;
-  private boolean hasSegment;
+  /** Taking an address and closing need no monitor, which would double their cost. */
+  private volatile int state;
+
+  // Guarded by this object's monitor, and changed only while the state is GUARDED.
+  private boolean needsFlush;
   private long holds = Block.LEASE;
   private @Nullable Arena arena;
   private @Nullable MemorySegment segment;
@@ -50,7 +64,7 @@ public final class CoreLease implements Lease {
   @Override
   @SuppressWarnings("MustBeClosedChecker") // Closing the lease closes the arena.
   public synchronized MemorySegment segment() {
-    checkOpen();
+ guard();
     if (segment == null) {
       Arena confined = Arena.ofConfined();
       segment = segmentIn(confined);
@@ -60,10 +74,12 @@ public final class CoreLease implements Lease {
   }
 
   @Override
-  public synchronized long address() {
+  public long address() {
+    long offset = block.offset + start; // Before the check, after which the block may move.
+    VarHandle.loadLoadFence();
     checkOpen();
     boolean isCudaOnly = backing.chunk.segment() == null && backing.device.pool() == Pool.CUDA;
-    return (isCudaOnly ? backing.chunk.address() : expose().address()) + block.offset + start;
+    return (isCudaOnly ? backing.chunk.address() : expose().address()) + offset;
   }
 
   /** Returns the bytes as a segment that dies with an arena, and keeps this lease reachable. */
@@ -88,8 +104,12 @@ public final class CoreLease implements Lease {
     if (!whole.scope().isAlive()) {
       throw new IllegalStateException("the wrapped memory was freed before its release action ran");
     }
-    synchronizeChunk();
-    hasSegment = true;
+    if (!backing.chunk.isCoherent()) {
+      synchronized (this) {
+        synchronize();
+        needsFlush = true;
+      }
+    }
     return whole;
   }
 
@@ -103,7 +123,8 @@ public final class CoreLease implements Lease {
   public void keepAwake() {
     Anchor.beginAccess(allocator, block, Anchor.Need.ADDRESS);
     synchronized (this) {
-      holds += Block.PIN;
+ guard();
+ holds += Block.PIN;
     }
   }
 
@@ -126,7 +147,7 @@ public final class CoreLease implements Lease {
 
   @Override
   public synchronized void synchronize() {
-    checkOpen();
+ guard();
     synchronizeChunk();
   }
 
@@ -154,7 +175,7 @@ public final class CoreLease implements Lease {
   }
 
   private synchronized Chunk.@Nullable Handle chunkHandle() {
-    checkOpen();
+ guard();
     return size == 0 ? null : backing.chunk.handle(block.offset + start);
   }
 
@@ -165,20 +186,14 @@ public final class CoreLease implements Lease {
 
   @Override
   public void close() {
-    synchronized (this) {
-      if (isClosed) {
-        return;
-      }
-      if (arena != null) {
-        arena.close(); // Throws on the wrong thread, and the lease stays open.
-      }
-      isClosed = true;
+    if (!STATE.compareAndSet(this, OPEN, CLOSED) && !tryCloseGuarded()) {
+      return;
+    }
+    try {
       if (leakRef != null) {
         leakRef.cancel();
       }
-    }
-    try {
-      if (hasSegment) {
+      if (needsFlush) {
         synchronizeChunk();
       }
     } finally {
@@ -187,8 +202,27 @@ public final class CoreLease implements Lease {
     }
   }
 
+  private synchronized boolean tryCloseGuarded() {
+    if (state == CLOSED) {
+      return false;
+    }
+    if (arena != null) {
+      arena.close(); // Throws on the wrong thread, and the lease stays open.
+    }
+    state = CLOSED;
+    return true;
+  }
+
+  /** Keeps this open for as long as the caller holds the monitor. */
+  private void guard() {
+    if (state == OPEN) {
+      STATE.compareAndSet(this, OPEN, GUARDED);
+    }
+    checkOpen();
+  }
+
   private void checkOpen() {
-    if (isClosed) {
+    if (state == CLOSED) {
       throw new IllegalStateException("the lease is closed");
     }
   }

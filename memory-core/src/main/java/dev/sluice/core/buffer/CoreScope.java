@@ -1,5 +1,7 @@
 package dev.sluice.core.buffer;
 
+import dev.sluice.core.event.Recorder;
+import dev.sluice.core.leak.Redzone;
 import static java.util.Objects.requireNonNull;
 
 import dev.sluice.Buffer;
@@ -47,10 +49,10 @@ public final class CoreScope implements Scope {
       }
     }
 
-    /** Returns false if the scope has closed, and so has dropped the handle's count. */
-    boolean end(Handle handle) {
+    /** Drops the handle's count, unless the scope has closed, and so has dropped it. */
+    void end(Handle handle) {
       try {
-        return scope.contents.dismiss(handle.allocator, handle.block, sample);
+        scope.contents.dismiss(handle.allocator, handle.block, sample);
       } finally {
         Reference.reachabilityFence(scope);
       }
@@ -154,8 +156,48 @@ public final class CoreScope implements Scope {
   @Override
   public Buffer allocate(Device device, long bytes, long alignment) {
     Allocator.checkAlignment(alignment);
+    Allocator allocator = Allocators.of(device);
+    boolean isUsual = allocator.isUsual(bytes, alignment) && !Redzone.IS_ON && !Recorder.isOn();
+    if (isUsual && !contents.isClosed && !budget.sleep.maySleep() && budget.seemsToHaveRoom(bytes)) {
+      return allocateUsual(allocator, bytes);
+    }
     try (var _ = admit(device, bytes)) {
       return takeOrClose(place(device, bytes, alignment, ReclaimEffort.FULL));
+    }
+  }
+
+  /** The handle starts in the scope, so it needs no leak reference and no change of custodian. */
+  private Buffer allocateUsual(Allocator allocator, long bytes) {
+    Throwable site = StackSampler.ifChosen(true);
+    Block block = allocator.takeUsual(bytes, ReclaimEffort.FULL);
+    boolean isOpen = false;
+    try {
+      CoreBuffer buffer = CoreBuffer.unwatched(allocator, block, bytes);
+      isOpen = site == null && contents.tryOpen(allocator, block, bytes);
+      if (!isOpen) {
+        block.open(bytes, Block.OWNER);
+        isOpen = true;
+        return takeOrClose(buffer, site);
+      }
+      buffer.startWith(unsampled);
+      return buffer;
+    } finally {
+      if (!isOpen) {
+        block.open(bytes, 0);
+        allocator.giveBack(block);
+      }
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /** Makes a new handle that has no custodian this scope's, or closes it and throws. */
+  private Buffer takeOrClose(CoreBuffer fresh, @Nullable Throwable site) {
+    try {
+      fresh.startWith(admit(fresh, site));
+      return fresh;
+    } catch (RuntimeException | Error e) {
+      fresh.close();
+      throw e;
     }
   }
 
@@ -255,8 +297,12 @@ public final class CoreScope implements Scope {
 
   /** Takes over a count on a handle's block, unless it throws. */
   Membership admit(CoreBuffer handle) {
+    return admit(handle, StackSampler.ifChosen(true));
+  }
+
+  private Membership admit(CoreBuffer handle, @Nullable Throwable site) {
     ScopeContents.SampledHandle sample =
-        contents.admit(handle.allocator, handle.block, handle.size, StackSampler.ifChosen(true));
+        contents.admit(handle.allocator, handle.block, handle.size, site);
     return sample == null ? unsampled : new Membership(this, sample);
   }
 

@@ -90,7 +90,8 @@ public abstract sealed class Handle permits CoreBuffer {
     try {
       if (custodian instanceof LeakRef leakRef) {
         leakRef.cancel();
-      } else if (custodian instanceof CoreScope.Membership membership && !membership.end(this)) {
+      } else if (custodian instanceof CoreScope.Membership membership) {
+        membership.end(this);
         return;
       }
     } finally {

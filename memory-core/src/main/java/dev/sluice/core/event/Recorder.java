@@ -38,6 +38,10 @@ public final class Recorder {
 
   private Recorder() {}
 
+  public static boolean isOn() {
+    return FILE != null;
+  }
+
   public static void allocated(DeviceContext device, Block block) {
     if (FILE != null && block.size > 0) {
       BlockExtras extras = block.writableExtras();

@@ -145,6 +145,24 @@ public sealed class Block extends BlockFields implements Location.Tenant {
     STATE.setRelease(this, holds);
   }
 
+  /** Gives a new block its one owner, which is in a scope. Nobody else can hold it yet. */
+  public void openIn(BlockExtras.Ownership owners, long bytes) {
+    EXTRAS.setRelease(this, owners.sharedExtras());
+    open(bytes, OWNER | HAS_EXTRAS);
+  }
+
+  /**
+   * Drops the owner of a block that nothing else holds, and whose only extras are those that it
+   * shares. Otherwise it changes nothing. The caller holds the lock of the block's one scope.
+   */
+  public boolean tryDropSoleOwner(BlockExtras shared) {
+    if (extras != shared || !STATE.compareAndSet(this, OWNER | HAS_EXTRAS, 0L)) {
+      return false;
+    }
+    clearExtras(); // Any that a passing holder has made since then have no flag, so say nothing.
+    return true;
+  }
+
   /** Adds an {@link #OWNER}, a {@link #PIN} or a {@link #LEASE}, unless the last owner has gone. */
   public boolean tryHold(long hold, boolean ignoresWanted) {
     long obstacles = hold == OWNER ? 0 : ignoresWanted ? MOVING : MOVING | WANTED;

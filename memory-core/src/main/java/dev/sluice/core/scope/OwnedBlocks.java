@@ -16,7 +16,7 @@ import java.util.Set;
  */
 final class OwnedBlocks {
   private final ScopeBudget budget;
-  private List<Block> pooled = new ArrayList<>();
+  private ArrayList<Block> pooled = new ArrayList<>();
   private int stale;
 
   /** These go at once, since they may keep a caller's memory reachable. */
@@ -26,11 +26,16 @@ final class OwnedBlocks {
     this.budget = budget;
   }
 
+  /** Sees to it that adding a pooled block needs no room on the Java heap. */
+  void makeRoom() {
+    pooled.ensureCapacity(pooled.size() + 1);
+  }
+
   void add(Block block) {
     (block.isPooled() ? pooled : foreign).add(block);
   }
 
-  /** Removes a block that is still held, after its {@link BlockOwners} have forgotten the scope. */
+  /** Removes a block that has no new tenant yet, after its {@link BlockOwners} have forgotten the scope. */
   void remove(Block block) {
     if (!block.isPooled()) {
       foreign.remove(block);
@@ -47,7 +52,7 @@ final class OwnedBlocks {
   private void sweep() {
     // A block that has left and come back is listed twice, and its later place counts.
     Set<Block> seen = Collections.newSetFromMap(new IdentityHashMap<>());
-    List<Block> kept = new ArrayList<>(pooled.size() - stale);
+    ArrayList<Block> kept = new ArrayList<>(pooled.size() - stale);
     for (Block block : pooled.reversed()) {
       if (BlockOwners.handlesOf(budget, block) > 0 && seen.add(block)) {
         kept.add(block);

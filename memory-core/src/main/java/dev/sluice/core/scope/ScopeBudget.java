@@ -20,9 +20,14 @@ import org.jspecify.annotations.Nullable;
 public final class ScopeBudget implements SparseReservation.Payer {
   /** What is charged on one device. */
   private static final class Share {
+    final Allocator allocator;
     long bytes;
     long blocks;
     @Nullable BlockOwners sole;
+
+    Share(Allocator allocator) {
+      this.allocator = allocator;
+    }
   }
 
   public final String name;
@@ -39,6 +44,7 @@ public final class ScopeBudget implements SparseReservation.Payer {
   final AtomicLong spilledBytes = new AtomicLong();
 
   private final Map<Allocator, Share> shares = new HashMap<>();
+ private @Nullable Share lastShare;
 
   /** Made when needed, since opening the library's signed jar takes a third of a second. */
   private @Nullable ObjectLongHashMap<Block> growing;
@@ -132,6 +138,11 @@ public final class ScopeBudget implements SparseReservation.Payer {
     return null;
   }
 
+  /** Guesses without the lock. Whoever relies on it asks again. */
+  public boolean seemsToHaveRoom(long bytes) {
+    return refuserOf(bytes, null) == null;
+  }
+
   private boolean hasRoom(long bytes) {
     return bytes <= 0 || bytes <= limitBytes - liveBytes;
   }
@@ -163,12 +174,8 @@ public final class ScopeBudget implements SparseReservation.Payer {
     if (refuser != null) {
       throw refuser.refusal(allocator, bytes);
     }
-    Share own = shareOf(allocator);
-    if (own.sole == null) {
-      own.sole = BlockOwners.sole(this, allocator);
-    }
-    for (ScopeBudget budget = this;
-        budget != null && !BlockOwners.include(budget, block);
+    BlockOwners sole = soleOn(allocator);
+    for (ScopeBudget budget = this; budget != null && !BlockOwners.include(budget, block);
         budget = budget.parent) {
       budget.allocations++;
       budget.charge(allocator, 1, bytes);
@@ -176,7 +183,45 @@ public final class ScopeBudget implements SparseReservation.Payer {
         budget.growing().put(block, bytes);
       }
     }
-    return BlockOwners.add(this, own.sole, block);
+    return BlockOwners.add(this, sole, block);
+  }
+
+  /**
+   * Opens a block that was just taken, with one handle in this scope, under the lock. Returns false,
+   * and leaves it alone, if a limit refuses.
+   */
+  boolean tryOpen(Allocator allocator, Block block, long bytes) {
+    if (refuserOf(bytes, null) != null) {
+      return false;
+    }
+    BlockOwners sole = soleOn(allocator);
+    for (ScopeBudget budget = this; budget != null; budget = budget.parent) {
+      budget.allocations++;
+      budget.charge(allocator, 1, bytes);
+    }
+    block.openIn(sole, bytes);
+    return true;
+  }
+
+  /** Undoes that under the lock, if nothing about the block has changed. It is unheld then. */
+  boolean tryClose(Allocator allocator, Block block) {
+    BlockOwners sole = shareOf(allocator).sole;
+    long bytes = block.requestedBytes();
+    if (sole == null || bytes <= 0 || !block.tryDropSoleOwner(sole.sharedExtras())) {
+      return false;
+    }
+    for (ScopeBudget budget = this; budget != null; budget = budget.parent) {
+      budget.charge(allocator, -1, -bytes);
+    }
+    return true;
+  }
+
+  private BlockOwners soleOn(Allocator allocator) {
+    Share own = shareOf(allocator);
+    if (own.sole == null) {
+      own.sole = BlockOwners.sole(this, allocator);
+    }
+    return own.sole;
   }
 
   /** Counts fewer handles on a held block, under the lock. Returns whether they were the last. */
@@ -252,10 +297,20 @@ public final class ScopeBudget implements SparseReservation.Payer {
   }
 
   private Share shareOf(Allocator allocator) {
+    Share last = lastShare;
+    if (last == null || last.allocator != allocator) {
+      lastShare = null; // The look-up may drop it.
+ last = lookUpShare(allocator);
+ lastShare = last;
+    }
+    return last;
+  }
+
+  private Share lookUpShare(Allocator allocator) {
     if (!shares.containsKey(allocator)) {
       // Only now, so that a buffer that comes and goes finds its share, but closed devices go.
       shares.values().removeIf(share -> share.blocks == 0);
     }
-    return shares.computeIfAbsent(allocator, _ -> new Share());
+    return shares.computeIfAbsent(allocator, Share::new);
   }
 }

@@ -115,19 +115,36 @@ public final class ScopeContents {
     }
   }
 
+  /** Opens a block that was just taken with one handle here, unless it is closed or at a limit. */
+  public boolean tryOpen(Allocator allocator, Block block, long bytes) {
+    synchronized (budget.lock) {
+      if (isClosed) {
+        return false;
+      }
+      blocks.makeRoom();
+      boolean isOpen = budget.tryOpen(allocator, block, bytes);
+      if (isOpen) {
+        blocks.add(block);
+      }
+      return isOpen;
+    }
+  }
+
   private static Leak leakOf(
       String scope, Allocator allocator, long bytes, @Nullable Throwable site) {
     return new Leak(
         allocator.device.id(), bytes, false, Optional.of(scope), StackSampler.framesOf(site));
   }
 
-  /** Hands a handle's count back. Returns false if the scope has closed, and so has dropped it. */
-  public boolean dismiss(Allocator allocator, Block block, @Nullable SampledHandle sample) {
+  /** Drops a handle's count, unless the scope has closed, and so has dropped it. */
+  public void dismiss(Allocator allocator, Block block, @Nullable SampledHandle sample) {
+    boolean isUnheld;
     synchronized (budget.lock) {
       if (isClosed) {
-        return false;
+        return;
       }
-      if (leave(allocator, block, 1)) {
+      isUnheld = budget.tryClose(allocator, block);
+      if (isUnheld || leave(allocator, block, 1)) {
         blocks.remove(block);
       }
       if (sample != null) {
@@ -135,7 +152,11 @@ public final class ScopeContents {
         samples.computeIfPresent(
             block, (_, all) -> all.remove(sample) && all.isEmpty() ? null : all);
       }
-      return true;
+    }
+    if (isUnheld) {
+      allocator.giveBack(block);
+    } else {
+      allocator.drop(block, Block.OWNER);
     }
   }
 
