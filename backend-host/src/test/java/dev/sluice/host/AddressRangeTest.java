@@ -5,6 +5,7 @@ import static dev.sluice.internal.Sizes.KIB;
 import static dev.sluice.internal.Sizes.MIB;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.io.IOException;
 import java.lang.foreign.Arena;
@@ -111,6 +112,45 @@ class AddressRangeTest {
       committed.flip(i);
     }
     assertThat(protections()).hasSizeBetween(MAX_MAPPINGS / 2, MAX_MAPPINGS);
+  }
+
+  @Test
+  void recycledPagesMoveAndThoseLeftOverGoBack() throws IOException {
+    range.commit(0, 8 * MIB);
+    range.segment().asSlice(0, 8 * MIB).fill((byte) -1);
+    long moved =
+        recycler.run(
+            () -> {
+              assertThat(range.decommit(2 * MIB, 6 * MIB)).isTrue();
+              range.commit(GIB, 5 * MIB);
+            });
+    assumeTrue(moved > 0, "needs MREMAP_DONTUNMAP, from Linux 5.7 on");
+    assertThat(moved).isEqualTo(4 * MIB);
+    assertThat(residentBytes()).isEqualTo(6 * MIB);
+    assertThat(range.segment().get(JAVA_LONG, GIB + 4 * MIB - 8)).isEqualTo(-1);
+    assertThat(range.segment().get(JAVA_LONG, 2 * MIB - 8)).isEqualTo(-1);
+    assertThat(statistics("VmFlags:")).allMatch(flags -> flags.contains(" dd"));
+    assertThat(range.decommit(GIB, 5 * MIB)).isTrue();
+    assertThat(residentBytes()).isEqualTo(2 * MIB);
+  }
+
+  @Test
+  void recyclingNeverExhaustsTheMappings() throws IOException {
+    long page = PageRecycler.PAGE_BYTES;
+    range.commit(0, page);
+    long moved = 0;
+    for (int i = 0; i < 2 * PageRecycler.MAX_PLACES; i++) {
+      long at = 2 * page * i;
+      moved +=
+          recycler.run(
+              () -> {
+                range.decommit(at, page);
+                range.commit(at + 2 * page, page);
+              });
+    }
+    assumeTrue(moved > 0, "needs MREMAP_DONTUNMAP, from Linux 5.7 on");
+    assertThat(moved).isEqualTo(PageRecycler.MAX_PLACES * page);
+    assertThat(protections()).hasSizeLessThanOrEqualTo(2 * PageRecycler.MAX_PLACES + 3);
   }
 
   private void commitAndMark(int index) {

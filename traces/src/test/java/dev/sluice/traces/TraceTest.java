@@ -102,7 +102,9 @@ class TraceTest {
     "bert-serve, 5167, 297",
     "gpt2-train, 16545, 1884",
     "llama-decode, 40362, 339",
-    "resnet-train, 12799, 1001"
+    "resnet-train, 12799, 1001",
+    "detect-serve, 18270, 382",
+    "speech-serve, 2853, 188"
   })
   void readsTheShippedTraces(String name, int buffers, long peakMebibytes) throws IOException {
     Trace trace = Trace.read(ROOT.resolve("traces/" + name + ".csv.gz"));

@@ -54,6 +54,15 @@ public class Allocate {
     subject.allocator.free(handle);
   }
 
+  @Benchmark
+  public long allocateAddressAndClose(Subject subject, Blackhole sink) {
+    Object handle = subject.allocator.allocate(bytes);
+    sink.consume(handle);
+    long address = subject.allocator.address(handle);
+    subject.allocator.free(handle);
+    return address;
+  }
+
   static Job job(long bytes) {
     return Job.of(Allocate.class, "allocateAndClose").with("bytes", bytes);
   }
@@ -70,10 +79,36 @@ public class Allocate {
           Sizes.format(bytes),
           scores.times(Contender.ON_HOST),
           Target.atLeast(2).judge(scores.speedUpOver(Contender.NETTY_AND_ARROW)));
+      table.add("peak resident", scores.residents(Contender.ON_HOST));
       report.chart().add("Allocate and close " + Sizes.format(bytes), scores, Contender.ON_HOST);
     }
     report.print(
         "Allocate and close on the host, warm. The speed-up is over the fastest of Netty and Arrow.",
         table);
+    reportUsable(harness, report);
+  }
+
+  private static void reportUsable(Harness harness, Report report) {
+    List<Contender> netty = List.of(Contender.NETTY_ADAPTIVE, Contender.NETTY_POOLED);
+    List<Contender> contenders = Contender.sluiceAnd(netty);
+    List<Contender> scoped = Contender.sluiceAnd(List.of(Contender.SLUICE_SCOPED));
+    Table usable = new Table("size", Contender.labels(contenders), "speed-up");
+    Table inScope = new Table("size", Contender.labels(scoped), "ratio");
+    for (long bytes : sizes(harness)) {
+      Job job = Job.of(Allocate.class, "allocateAddressAndClose").with("bytes", bytes);
+      Scores scores = harness.measure(job, contenders);
+      usable.add(
+          Sizes.format(bytes),
+          scores.times(contenders),
+          Target.atLeast(2).judge(scores.speedUpOver(netty)));
+      scores = harness.measure(job(bytes), scoped);
+      inScope.add(
+          Sizes.format(bytes),
+          scores.times(scoped),
+          Target.atMost(1.5)
+              .judge(scores.nanos(Contender.SLUICE_SCOPED) / scores.nanos(Contender.SLUICE)));
+    }
+    report.print("The same with the memory's address, which in Sluice takes a lease.", usable);
+    report.print("`Scope.allocate` and close, beside `Device.allocate`.", inScope);
   }
 }

@@ -25,7 +25,7 @@ public final class Packing implements Probe {
   private static final String ALLOCATIONS = "allocations";
   private static final String REFUSED = "refused";
 
-  private static final double HOST_RATIO = 1.10;
+  private static final double RANGE_RATIO = 1.05;
   private static final double CHUNKED_RATIO = 1.25;
 
   /** The heap is resident from the start, so that its growth is not taken for the pool's. */
@@ -99,12 +99,14 @@ public final class Packing implements Probe {
         name,
         Units.mebibytes(live),
         Units.mebibytes(figures.max(RESERVED)),
-        Target.atMost(onHost ? HOST_RATIO : CHUNKED_RATIO).judge(ratio),
+        Target.atMost(
+                device.canReserve() || device.pool() == Pool.DISK ? RANGE_RATIO : CHUNKED_RATIO)
+            .judge(ratio),
         onHost || device.pool() == Pool.DISK // They commit pages, and take no chunks.
             ? Units.count(figures.max(ALLOCATIONS))
             : Target.atMost(100).judge(figures.max(ALLOCATIONS), Units::count),
         onHost
-            ? Target.atMost(HOST_RATIO * live + 16 * MIB)
+            ? Target.atMost(RANGE_RATIO * live + 16 * MIB)
                 .judge(figures.max(RESIDENT), Units::mebibytes)
             : "",
         note);

@@ -11,7 +11,13 @@ import java.util.List;
 /** A trace, ready to be played on any allocator. */
 final class Replay {
   private static final List<String> SHIPPED =
-      List.of("bert-serve", "gpt2-train", "llama-decode", "resnet-train");
+      List.of(
+          "bert-serve",
+          "detect-serve",
+          "gpt2-train",
+          "llama-decode",
+          "resnet-train",
+          "speech-serve");
 
   final long[] sizes;
   final int[] operations;

@@ -18,7 +18,6 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
-import java.util.stream.Stream;
 
 /**
  * One thread and two, in short turns in one JVM. A shared machine changes its speed within seconds,
@@ -82,7 +81,13 @@ final class Scaling implements Probe {
     // malloc shows what this machine gives to threads that share nothing.
     List<Contender> peers =
         harness.pick(
-            List.of(Contender.MALLOC), List.of(Contender.NETTY_ADAPTIVE, Contender.MALLOC));
+            List.of(Contender.MALLOC),
+            List.of(
+                Contender.NETTY_ADAPTIVE,
+                Contender.MALLOC,
+                Contender.TCMALLOC,
+                Contender.JEMALLOC,
+                Contender.MIMALLOC));
     Table table = new Table("size", "Sluice", Contender.labels(peers));
     for (long bytes : Allocate.sizes(harness)) {
       table.add(
@@ -99,10 +104,9 @@ final class Scaling implements Probe {
     if (!harness.wants(contender)) {
       return Double.NaN;
     }
-    List<String> flags =
-        Stream.concat(Harness.STEADY_HEAP.stream(), contender.flags.stream()).toList();
+
     return harness
-        .probe(Scaling.class, flags, contender, bytes, harness.rounds(25, 150))
+        .probe(Scaling.class, contender, contender, bytes, harness.rounds(25, 75))
         .median(GAIN);
   }
 }

@@ -129,6 +129,7 @@ public class Threads {
                 work + ", " + Sizes.format(bytes),
                 scores.times(contenders),
                 Target.above(1).judge(scores.speedUpOver(Contender.NETTY_AND_ARROW)));
+            table.add("peak resident", scores.residents(contenders));
           };
       row.accept("close on another thread", Job.of(Threads.class, "handOff").onThreads(2));
       row.accept(

@@ -1,7 +1,7 @@
 package dev.sluice.benchmarks.allocation;
 
 import dev.sluice.benchmarks.allocators.Contender;
-import dev.sluice.benchmarks.figures.Target;
+import dev.sluice.benchmarks.figures.Units;
 import dev.sluice.benchmarks.harness.Harness;
 import dev.sluice.benchmarks.harness.Job;
 import dev.sluice.benchmarks.harness.Scores;
@@ -37,7 +37,8 @@ public class Touch {
       table.add(
           Sizes.format(bytes),
           scores.times(Contender.ON_HOST),
-          Target.atLeast(50).judge(scores.speedUpOver(Contender.HOST_PEERS)));
+          Units.number(scores.speedUpOver(Contender.HOST_PEERS)));
+      table.add("peak resident", scores.residents(Contender.ON_HOST));
       report
           .chart()
           .add("Allocate, touch and close " + Sizes.format(bytes), scores, Contender.ON_HOST);

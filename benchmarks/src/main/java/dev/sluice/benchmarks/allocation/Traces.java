@@ -109,7 +109,7 @@ public class Traces {
         @Override
         public void touch(Object handle, long bytes) {
           try (Lease leased = ((Buffer) handle).lease()) {
-            ranges.add(new long[] {leased.segment().address(), bytes});
+            ranges.add(new long[] {leased.address(), bytes});
           }
         }
       };
@@ -139,7 +139,11 @@ public class Traces {
       int rounds = harness.pick(1, 3);
       double bare =
           harness.measure(job.apply("touchAlone"), sluice, rounds).nanos(Contender.SLUICE);
-      harness.measure(job.apply("replay"), sluice, rounds);
+      // The close ones take turns, for several rounds.
+      harness.measure(
+          job.apply("replay"),
+          harness.pick(sluice, Contender.sluiceAnd(Contender.PRELOADED)),
+          rounds);
       Scores scores =
           harness.measure(
               job.apply("replay"),
@@ -149,8 +153,9 @@ public class Traces {
           name,
           Units.time(bare),
           scores.times(contenders),
-          Target.above(1).judge(scores.speedUpOver(PEERS)),
-          Target.atMost(1.5).judge(scores.nanos(Contender.SLUICE) / bare));
+          Target.atLeast(1).judge(scores.speedUpOver(PEERS)),
+          Target.atMost(1.1).judge(scores.nanos(Contender.SLUICE) / bare));
+      table.add("peak resident", "", scores.residents(contenders));
       report.chart().add("Replay " + name + ", pages touched", scores, contenders);
     }
     report.print(

@@ -7,9 +7,14 @@ public interface Allocator {
 
   void free(Object handle);
 
-  /** Writes to every page of host memory, reaching it as this allocator's users do. */
-  default void touch(Object handle, long bytes) {
+  /** Returns the address of host memory, reaching it as this allocator's users do. */
+  default long address(Object handle) {
     throw new UnsupportedOperationException("this is no host memory");
+  }
+
+  /** Writes to every page of it. */
+  default void touch(Object handle, long bytes) {
+    Pages.touch(address(handle), bytes);
   }
 
   /** Returns how often it has gone to its driver or the OS, or 0 if it does not count. */

@@ -1,7 +1,9 @@
 package dev.sluice.benchmarks.allocators;
 
 import dev.sluice.Pool;
+import dev.sluice.Scope;
 import dev.sluice.benchmarks.machine.Folders;
+import dev.sluice.benchmarks.machine.Preloaded;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.function.Supplier;
@@ -21,6 +23,10 @@ public enum Contender {
   ARROW_UNSAFE("Arrow (Unsafe)", HostPeers.Arrow::onUnsafe, HostPeers.FLAGS),
   ARENA("Arena", HostPeers.ConfinedArena::new),
   MALLOC("malloc", Malloc::new),
+  TCMALLOC("tcmalloc", Preloaded.TCMALLOC),
+  JEMALLOC("jemalloc", Preloaded.JEMALLOC),
+  MIMALLOC("mimalloc", Preloaded.MIMALLOC),
+  SLUICE_SCOPED("in a scope", () -> new Sluice.Scoped(Scope.open("bench"), Pool.HOST.device(0))),
   SLUICE_CUDA("Sluice", () -> new Sluice(Pool.CUDA.device(0))),
   SLUICE_OPENCL("Sluice", () -> new Sluice(Pool.OPENCL.device(0))),
   SLUICE_VULKAN("Sluice", () -> new Sluice(Pool.VULKAN.device(0))),
@@ -32,12 +38,26 @@ public enum Contender {
 
   public static final List<Contender> NETTY_AND_ARROW =
       List.of(NETTY_ADAPTIVE, NETTY_POOLED, ARROW_NETTY, ARROW_UNSAFE);
+  public static final List<Contender> PRELOADED = List.of(TCMALLOC, JEMALLOC, MIMALLOC);
   public static final List<Contender> HOST_PEERS =
-      List.of(NETTY_ADAPTIVE, NETTY_POOLED, ARROW_NETTY, ARROW_UNSAFE, ARENA, MALLOC);
+      List.of(
+          NETTY_ADAPTIVE,
+          NETTY_POOLED,
+          ARROW_NETTY,
+          ARROW_UNSAFE,
+          ARENA,
+          MALLOC,
+          TCMALLOC,
+          JEMALLOC,
+          MIMALLOC);
   public static final List<Contender> ON_HOST = sluiceAnd(HOST_PEERS);
 
   public final String label;
   public final List<String> flags;
+
+  /** What its JVM preloads, if anything. */
+  public final String library;
+
   private final Supplier<Allocator> opener;
 
   Contender(String label, Supplier<Allocator> opener) {
@@ -45,6 +65,15 @@ public enum Contender {
   }
 
   Contender(String label, Supplier<Allocator> opener, List<String> flags) {
+    this(label, opener, flags, "");
+  }
+
+  Contender(String label, Preloaded malloc) {
+    this(label, Malloc::new, List.of("-D" + Malloc.LIBRARY + "=" + malloc.library), malloc.library);
+  }
+
+  Contender(String label, Supplier<Allocator> opener, List<String> flags, String library) {
+    this.library = library;
     this.label = label;
     this.opener = opener;
     this.flags = flags;

@@ -21,7 +21,8 @@ public final class HostPeers {
       "Netty and Arrow may use `sun.misc.Unsafe`, and run on Netty's own threads, which have its"
           + " caches. Netty's buffers are direct, and its leak detection is at the default,"
           + " `simple`. Arrow is measured with both of its allocation managers. `Arena` is"
-          + " `Arena.ofConfined`, which zeroes; `malloc` is called through FFM. Sluice has its"
+          + " `Arena.ofConfined`, which zeroes; `malloc` is called through FFM, as are tcmalloc,"
+          + " jemalloc and mimalloc, each preloaded if it is installed. Sluice has its"
           + " default settings.";
 
   /** From JDK 25 on, Netty takes its Unsafe path only if told to. Arrow has no other. */
@@ -73,8 +74,8 @@ public final class HostPeers {
     }
 
     @Override
-    public void touch(Object handle, long bytes) {
-      Pages.touch(((ByteBuf) handle).memoryAddress(), bytes);
+    public long address(Object handle) {
+      return ((ByteBuf) handle).memoryAddress();
     }
   }
 
@@ -103,8 +104,8 @@ public final class HostPeers {
     }
 
     @Override
-    public void touch(Object handle, long bytes) {
-      Pages.touch(((ArrowBuf) handle).memoryAddress(), bytes);
+    public long address(Object handle) {
+      return ((ArrowBuf) handle).memoryAddress();
     }
   }
 
@@ -124,8 +125,8 @@ public final class HostPeers {
     }
 
     @Override
-    public void touch(Object handle, long bytes) {
-      Pages.touch(((Owned) handle).address(), bytes);
+    public long address(Object handle) {
+      return ((Owned) handle).address();
     }
   }
 }

@@ -3,13 +3,18 @@ package dev.sluice.benchmarks.allocators;
 import static java.lang.foreign.ValueLayout.ADDRESS;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
 import java.lang.foreign.MemorySegment;
+import java.lang.foreign.SymbolLookup;
 import java.lang.invoke.MethodHandle;
 
 /** The C library through FFM: {@code malloc} and {@code free}, and its {@code memcpy}. */
 public final class Malloc implements Allocator {
+  /** Names a preloaded library. FFM's default lookup would pass it by. */
+  static final String LIBRARY = "bench.malloc";
+
   private static final MethodHandle MALLOC =
       bind("malloc", FunctionDescriptor.of(ADDRESS, JAVA_LONG));
   private static final MethodHandle FREE = bind("free", FunctionDescriptor.ofVoid(ADDRESS));
@@ -40,8 +45,8 @@ public final class Malloc implements Allocator {
   }
 
   @Override
-  public void touch(Object handle, long bytes) {
-    Pages.touch(((MemorySegment) handle).address(), bytes);
+  public long address(Object handle) {
+    return ((MemorySegment) handle).address();
   }
 
   public static void memcpy(MemorySegment from, MemorySegment to) {
@@ -54,6 +59,11 @@ public final class Malloc implements Allocator {
 
   private static MethodHandle bind(String name, FunctionDescriptor type) {
     Linker linker = Linker.nativeLinker();
-    return linker.downcallHandle(linker.defaultLookup().findOrThrow(name), type);
+    String library = System.getProperty(LIBRARY);
+    SymbolLookup symbols =
+        library == null
+            ? linker.defaultLookup()
+            : SymbolLookup.libraryLookup(library, Arena.global());
+    return linker.downcallHandle(symbols.findOrThrow(name), type);
   }
 }

@@ -5,6 +5,7 @@ import dev.sluice.benchmarks.figures.Target;
 import dev.sluice.benchmarks.figures.Units;
 import dev.sluice.benchmarks.harness.Harness;
 import dev.sluice.benchmarks.machine.Folders;
+import dev.sluice.benchmarks.machine.Preloaded;
 import dev.sluice.benchmarks.report.Report;
 import dev.sluice.cli.terminal.Table;
 import java.io.IOException;
@@ -69,13 +70,10 @@ public final class Engines {
     return wanted;
   }
 
-  /** Asks the dynamic linker, which complains of a library that it cannot preload. */
-  private static List<Peer> installedPeers(Report report) throws IOException {
+  private static List<Peer> installedPeers(Report report) {
     List<Peer> installed = new ArrayList<>();
     for (Peer peer : Peer.values()) {
-      ProcessBuilder probe = new ProcessBuilder("true");
-      probe.environment().put("LD_PRELOAD", peer.library);
-      if (probe.start().errorReader().lines().findAny().isEmpty()) {
+      if (Preloaded.isInstalled(peer.library)) {
         installed.add(peer);
       } else {
         report.paragraph("Left out: %s, for want of `%s`.".formatted(peer.label, peer.library));

@@ -1,18 +1,20 @@
 package dev.sluice.benchmarks.engines;
 
+import dev.sluice.benchmarks.machine.Preloaded;
+
 /** Where an engine's memory comes from. */
 enum Peer {
   SLUICE("Sluice", ""),
   DEFAULT("default", ""),
   NO_ARENA("no arena", ""),
   SHRINKAGE("shrinkage", ""),
-  TCMALLOC("tcmalloc", "libtcmalloc_minimal.so.4"),
-  JEMALLOC("jemalloc", "libjemalloc.so.2"),
-  MIMALLOC("mimalloc", "libmimalloc.so.2"),
+  TCMALLOC("tcmalloc", Preloaded.TCMALLOC.library),
+  JEMALLOC("jemalloc", Preloaded.JEMALLOC.library),
+  MIMALLOC("mimalloc", Preloaded.MIMALLOC.library),
   /**
    * No peer: it shows how much of tcmalloc's lead is in what an engine allocates besides tensors.
    */
-  BOTH("Sluice and tcmalloc", "libtcmalloc_minimal.so.4");
+  BOTH("Sluice and tcmalloc", Preloaded.TCMALLOC.library);
 
   final String label;
 

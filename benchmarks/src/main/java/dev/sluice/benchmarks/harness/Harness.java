@@ -4,11 +4,14 @@ import dev.sluice.Pool;
 import dev.sluice.benchmarks.allocators.Contender;
 import dev.sluice.benchmarks.figures.Figures;
 import dev.sluice.benchmarks.machine.Folders;
+import dev.sluice.benchmarks.machine.Preloaded;
 import dev.sluice.internal.Sizes;
 import java.io.IOException;
 import java.io.PrintStream;
+import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermissions;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.EnumMap;
@@ -93,7 +96,26 @@ public final class Harness {
   }
 
   public boolean wants(Contender contender) {
-    return values("contender", List.of(contender.name())).contains(contender.name());
+    return values("contender", List.of(contender.name())).contains(contender.name())
+        && (contender.library.isEmpty() || Preloaded.isInstalled(contender.library));
+  }
+
+  /** Returns the program that starts a contender's JVM. JMH cannot set a fork's environment. */
+  private static String javaFor(Contender contender) {
+    if (contender.library.isEmpty()) {
+      return JAVA;
+    }
+    try {
+      Path script = Folders.WORK.resolve("java-" + contender.label).toAbsolutePath();
+      Files.writeString(
+          script,
+          "#!/bin/sh\nLD_PRELOAD=%s exec '%s' \"$@\"\n"
+              .formatted(contender.library, JAVA.replace("'", "'\\''")));
+      return Files.setPosixFilePermissions(script, PosixFilePermissions.fromString("rwx------"))
+          .toString();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
   }
 
   public int failures() {
@@ -115,7 +137,7 @@ public final class Harness {
       for (Contender contender : fresh) {
         fork(
             job.with("contender", contender),
-            contender.flags,
+            contender,
             figures.computeIfAbsent(contender, _ -> new Figures()));
       }
     }
@@ -127,7 +149,7 @@ public final class Harness {
     return measure(job, List.of(Contender.SLUICE)).of(Contender.SLUICE);
   }
 
-  private void fork(Job job, List<String> flags, Figures figures) {
+  private void fork(Job job, Contender contender, Figures figures) {
     System.err.println("bench: " + job);
     boolean once = job.mode() == Mode.SingleShotTime;
     ChainedOptionsBuilder options =
@@ -143,7 +165,9 @@ public final class Harness {
             .measurementIterations(user.getMeasurementIterations().orElse(once ? 1 : pick(3, 5)))
             .measurementTime(user.getMeasurementTime().orElse(ITERATION))
             .shouldFailOnError(true)
-            .jvmArgs(concat(COMMON_FLAGS, STEADY_HEAP, flags).toArray(String[]::new));
+            .addProfiler(ResidentProfiler.class)
+            .jvm(javaFor(contender))
+            .jvmArgs(concat(COMMON_FLAGS, STEADY_HEAP, contender.flags).toArray(String[]::new));
     job.parameters().forEach(options::param);
     if (user.getProfilers().stream().noneMatch(profiler -> profiler.getKlass().equals("gc"))) {
       options.addProfiler(GCProfiler.class);
@@ -168,6 +192,16 @@ public final class Harness {
 
   /** Runs a probe in a fresh JVM with some flags. */
   public Figures probe(Class<? extends Probe> type, List<String> flags, Object... arguments) {
+    return probeWith(JAVA, type, flags, arguments);
+  }
+
+  /** Runs one in a contender's JVM, with a steady heap. */
+  public Figures probe(Class<? extends Probe> type, Contender contender, Object... arguments) {
+    return probeWith(javaFor(contender), type, concat(STEADY_HEAP, contender.flags), arguments);
+  }
+
+  private Figures probeWith(
+      String java, Class<? extends Probe> type, List<String> flags, Object[] arguments) {
     List<String> words = Stream.of(arguments).map(Object::toString).toList();
     String what = String.join(" ", concat(List.of(type.getSimpleName()), words));
     System.err.println("bench: " + what);
@@ -176,6 +210,7 @@ public final class Harness {
     Path results = Folders.WORK.resolve("probe-" + ProcessHandle.current().pid());
     List<String> command =
         command(flags, Probe.class, concat(List.of(type.getName(), results.toString()), words));
+    command.set(0, java);
     try {
       Process process = new ProcessBuilder(command).redirectErrorStream(true).start();
       CompletableFuture<Process> end = process.onExit();

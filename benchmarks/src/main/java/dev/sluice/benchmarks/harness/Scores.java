@@ -20,6 +20,13 @@ public record Scores(Map<Contender, Figures> figures) {
     return contenders.stream().map(contender -> Units.time(nanos(contender))).toList();
   }
 
+  /** Returns how far each raised the process's resident memory at most. */
+  public List<String> residents(List<Contender> contenders) {
+    return contenders.stream()
+        .map(contender -> Units.mebibytes(of(contender).max(ResidentProfiler.PEAK)))
+        .toList();
+  }
+
   /** Returns the time of the fastest of some peers over Sluice's; NaN if one is missing. */
   public double speedUpOver(List<Contender> peers) {
     return fastest(peers) / nanos(Contender.SLUICE);

@@ -304,7 +304,9 @@ public final class Allocator {
     }
   }
 
-  /** Takes back a block of the shared heap that nothing holds, and whose release has nothing to end. */
+  /**
+   * Takes back a block of the shared heap that nothing holds, and whose release has nothing to end.
+   */
   public void giveBack(Block block) {
     long bytes = block.requestedBytes();
     cache.give(block, SizeClasses.blockSize(bytes, baseAlignment), bytes);

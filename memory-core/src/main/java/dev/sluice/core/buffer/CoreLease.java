@@ -1,8 +1,5 @@
 package dev.sluice.core.buffer;
 
-import dev.sluice.core.util.VarHandles;
-import java.lang.invoke.MethodHandles;
-import java.lang.invoke.VarHandle;
 import dev.sluice.Lease;
 import dev.sluice.Pool;
 import dev.sluice.core.alloc.Allocator;
@@ -13,9 +10,12 @@ import dev.sluice.core.leak.LeakRef;
 import dev.sluice.core.sleep.Anchor;
 import dev.sluice.core.sync.HazardTracker;
 import dev.sluice.core.util.Failures;
+import dev.sluice.core.util.VarHandles;
 import dev.sluice.spi.Chunk;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
 import java.lang.ref.Reference;
 import java.util.Collection;
 import java.util.List;
@@ -64,7 +64,7 @@ public final class CoreLease implements Lease {
   @Override
   @SuppressWarnings("MustBeClosedChecker") // Closing the lease closes the arena.
   public synchronized MemorySegment segment() {
- guard();
+    guard();
     if (segment == null) {
       Arena confined = Arena.ofConfined();
       segment = segmentIn(confined);
@@ -123,8 +123,8 @@ public final class CoreLease implements Lease {
   public void keepAwake() {
     Anchor.beginAccess(allocator, block, Anchor.Need.ADDRESS);
     synchronized (this) {
- guard();
- holds += Block.PIN;
+      guard();
+      holds += Block.PIN;
     }
   }
 
@@ -147,7 +147,7 @@ public final class CoreLease implements Lease {
 
   @Override
   public synchronized void synchronize() {
- guard();
+    guard();
     synchronizeChunk();
   }
 
@@ -175,7 +175,7 @@ public final class CoreLease implements Lease {
   }
 
   private synchronized Chunk.@Nullable Handle chunkHandle() {
- guard();
+    guard();
     return size == 0 ? null : backing.chunk.handle(block.offset + start);
   }
 

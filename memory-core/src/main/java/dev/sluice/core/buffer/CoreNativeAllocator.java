@@ -116,8 +116,8 @@ public final class CoreNativeAllocator implements NativeAllocator {
     @Override
     public void free() {
       long bytes = block.askedBytes();
-      boolean wasOwned = scope.budget.contents.dismiss(allocator, block, null);
-      allocator.drop(block, wasOwned ? Block.OWNER + Block.LEASE : Block.LEASE);
+      scope.budget.contents.dismiss(allocator, block, null);
+      allocator.drop(block, Block.LEASE);
       liveBytes.add(-bytes);
     }
   }

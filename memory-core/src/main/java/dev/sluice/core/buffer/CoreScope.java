@@ -1,7 +1,5 @@
 package dev.sluice.core.buffer;
 
-import dev.sluice.core.event.Recorder;
-import dev.sluice.core.leak.Redzone;
 import static java.util.Objects.requireNonNull;
 
 import dev.sluice.Buffer;
@@ -15,9 +13,11 @@ import dev.sluice.WorkQueue;
 import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.alloc.Allocators;
 import dev.sluice.core.alloc.ReclaimEffort;
+import dev.sluice.core.event.Recorder;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.heap.Partition;
 import dev.sluice.core.leak.OwnerRef;
+import dev.sluice.core.leak.Redzone;
 import dev.sluice.core.leak.StackSampler;
 import dev.sluice.core.reclaim.ReclaimChain;
 import dev.sluice.core.scope.ScopeBudget;
@@ -158,7 +158,10 @@ public final class CoreScope implements Scope {
     Allocator.checkAlignment(alignment);
     Allocator allocator = Allocators.of(device);
     boolean isUsual = allocator.isUsual(bytes, alignment) && !Redzone.IS_ON && !Recorder.isOn();
-    if (isUsual && !contents.isClosed && !budget.sleep.maySleep() && budget.seemsToHaveRoom(bytes)) {
+    if (isUsual
+        && !contents.isClosed
+        && !budget.sleep.maySleep()
+        && budget.seemsToHaveRoom(bytes)) {
       return allocateUsual(allocator, bytes);
     }
     try (var _ = admit(device, bytes)) {

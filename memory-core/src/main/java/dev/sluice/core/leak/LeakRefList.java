@@ -9,7 +9,8 @@ import org.jspecify.annotations.Nullable;
 
 /** Keeps leak references reachable: an intrusive list that a few threads share. */
 final class LeakRefList {
-  private static final VarHandle BRIEF = VarHandles.of(MethodHandles.lookup(), "brief", LeakRef.Listed.class);
+  private static final VarHandle BRIEF =
+      VarHandles.of(MethodHandles.lookup(), "brief", LeakRef.Listed.class);
   private static final LeakRefList[] ALL = new LeakRefList[64];
 
   static {

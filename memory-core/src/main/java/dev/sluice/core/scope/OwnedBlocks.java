@@ -35,7 +35,10 @@ final class OwnedBlocks {
     (block.isPooled() ? pooled : foreign).add(block);
   }
 
-  /** Removes a block that has no new tenant yet, after its {@link BlockOwners} have forgotten the scope. */
+  /**
+   * Removes a block that has no new tenant yet, after its {@link BlockOwners} have forgotten the
+   * scope.
+   */
   void remove(Block block) {
     if (!block.isPooled()) {
       foreign.remove(block);

@@ -44,7 +44,7 @@ public final class ScopeBudget implements SparseReservation.Payer {
   final AtomicLong spilledBytes = new AtomicLong();
 
   private final Map<Allocator, Share> shares = new HashMap<>();
- private @Nullable Share lastShare;
+  private @Nullable Share lastShare;
 
   /** Made when needed, since opening the library's signed jar takes a third of a second. */
   private @Nullable ObjectLongHashMap<Block> growing;
@@ -175,7 +175,8 @@ public final class ScopeBudget implements SparseReservation.Payer {
       throw refuser.refusal(allocator, bytes);
     }
     BlockOwners sole = soleOn(allocator);
-    for (ScopeBudget budget = this; budget != null && !BlockOwners.include(budget, block);
+    for (ScopeBudget budget = this;
+        budget != null && !BlockOwners.include(budget, block);
         budget = budget.parent) {
       budget.allocations++;
       budget.charge(allocator, 1, bytes);
@@ -187,8 +188,8 @@ public final class ScopeBudget implements SparseReservation.Payer {
   }
 
   /**
-   * Opens a block that was just taken, with one handle in this scope, under the lock. Returns false,
-   * and leaves it alone, if a limit refuses.
+   * Opens a block that was just taken, with one handle in this scope, under the lock. Returns
+   * false, and leaves it alone, if a limit refuses.
    */
   boolean tryOpen(Allocator allocator, Block block, long bytes) {
     if (refuserOf(bytes, null) != null) {
@@ -300,8 +301,8 @@ public final class ScopeBudget implements SparseReservation.Payer {
     Share last = lastShare;
     if (last == null || last.allocator != allocator) {
       lastShare = null; // The look-up may drop it.
- last = lookUpShare(allocator);
- lastShare = last;
+      last = lookUpShare(allocator);
+      lastShare = last;
     }
     return last;
   }
