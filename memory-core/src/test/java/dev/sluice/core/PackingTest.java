@@ -92,7 +92,7 @@ class PackingTest {
           long pixels = random.nextLong(100, 1000) * random.nextLong(100, 1000);
           Deque<Buffer> live = new ArrayDeque<>();
           for (int layer = 0; layer < 24; layer++) {
-            live.add(device.allocate(pixels * (layer % 3 == 2 ? 256 : 64) >> (layer / 6)));
+            live.add(device.allocate((pixels * (layer % 3 == 2 ? 256 : 64)) >> (layer / 6)));
             if (live.size() > 3) {
               live.remove().close();
             }

@@ -62,9 +62,9 @@ class ReclaimChainTest {
     Device device = new LateDriver().open();
     byte[] bytes = Contents.random(1, 5 * MIB);
     try (Buffer survivor = Contents.holding(device, bytes)) {
-      assertThat(device.stats().reservedBytes()).isEqualTo(8 * MIB);
-      device.setLimit(9 * MIB);
-      try (Buffer _ = device.allocate(4 * MIB)) {
+      assertThat(device.stats().reservedBytes()).isEqualTo(20 * MIB);
+      device.setLimit(21 * MIB);
+      try (Buffer _ = device.allocate(16 * MIB)) {
         assertThat(survivor.isSpilled()).isFalse();
         Contents.assertHolds(survivor, bytes);
       }
@@ -82,8 +82,8 @@ class ReclaimChainTest {
     device.compact(4 * MIB);
     assertThat(copies - driver.copiesUntilFailure.get()).isEqualTo(4);
     all.forEach(Buffer::close);
-    device.trim(20 * MIB);
-    assertThat(device.stats().reservedBytes()).isEqualTo(16 * MIB);
+    device.trim(30 * MIB);
+    assertThat(device.stats().reservedBytes()).isEqualTo(20 * MIB);
   }
 
   @Test
@@ -193,7 +193,7 @@ class ReclaimChainTest {
     try (Buffer first = Contents.holding(device, bytes);
         Buffer second = Contents.holding(device, bytes)) {
       device.compact(MIB);
-      assertThat(device.stats().reservedBytes()).isGreaterThan(32 * MIB);
+      assertThat(device.stats().reservedBytes()).isGreaterThanOrEqualTo(32 * MIB);
       device.compact();
       assertThat(device.stats().reservedBytes()).isEqualTo(2 * MIB);
       Contents.assertHolds(first, bytes);

@@ -113,7 +113,7 @@ class StatisticsTest {
   void fragmentationIsTheFreeShareOutsideTheLargestRun(boolean oneRange) {
     Device paper = new PaperDriver(oneRange).open();
 
-    List<Buffer> all = Stream.generate(() -> paper.allocate(MIB)).limit(8).toList();
+    List<Buffer> all = Stream.generate(() -> paper.allocate(MIB)).limit(20).toList();
     paper.trim();
     Stream.of(1, 3, 4, 6).forEach(i -> all.get(i).close());
     assertThat(paper.stats().largestFreeBytes()).isEqualTo(2 * MIB);

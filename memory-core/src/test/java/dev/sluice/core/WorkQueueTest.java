@@ -106,7 +106,7 @@ class WorkQueueTest {
           queue.launch(List.of(), List.of(scratch)).close();
         }
       }
-      assertThat(gpu.stats().reservedBytes()).isLessThanOrEqualTo(8 * MIB);
+      assertThat(gpu.stats().reservedBytes()).isLessThanOrEqualTo(20 * MIB);
     }
   }
 

@@ -247,7 +247,7 @@ public final class ChunkManager implements Recorder.Levels {
     long recycled =
         driver.recycling(
             () -> {
-              traded[0] = decommit(trade, STEP);
+              traded[0] = decommit(trade, STEP, true);
               isDone[0] = tryCommitUpTo(end, commits, block);
             });
     sizing.noteTraded(traded[0], recycled);
@@ -451,12 +451,12 @@ public final class ChunkManager implements Recorder.Levels {
       wantedBytes -= releaseEmptyChunks(tier, wantedBytes, mayOvershoot);
     }
     if (wantedBytes > 0) {
-      decommit(wantedBytes, mayOvershoot ? MIN_GRANULE : STEP);
+      decommit(wantedBytes, mayOvershoot ? MIN_GRANULE : STEP, mayOvershoot);
     }
   }
 
   /** Decommits a slice at a time, so that a trim of many holes holds no allocation up for long. */
-  private long decommit(long wantedBytes, long unit) {
+  private long decommit(long wantedBytes, long unit, boolean mayOvershoot) {
     List<Block> refused = new ArrayList<>();
     boolean[] hasMore = {true};
     long released = 0;
@@ -464,7 +464,7 @@ public final class ChunkManager implements Recorder.Levels {
     for (long slices = 2 + heap.blockCount() / 16; hasMore[0] && slices > 0; slices--) {
       hasMore[0] = false;
       long wanted = wantedBytes - released;
-      released += giveBack(() -> hasMore[0] = decommitSlice(wanted, unit, refused));
+      released += giveBack(() -> hasMore[0] = decommitSlice(wanted, unit, mayOvershoot, refused));
       if (hasMore[0] && !Thread.holdsLock(this)) {
         Uninterruptibles.pause(20_000); // A monitor is unfair to those who wait for it.
       }
@@ -473,11 +473,12 @@ public final class ChunkManager implements Recorder.Levels {
     return released;
   }
 
-  private boolean decommitSlice(long wantedBytes, long unit, List<Block> refused) {
+  private boolean decommitSlice(
+      long wantedBytes, long unit, boolean mayOvershoot, List<Block> refused) {
     List<Heap.Idle> taken = new ArrayList<>();
     long kept = 0;
     try {
-      boolean hasMore = heap.removeIdle(wantedBytes, unit, taken);
+      boolean hasMore = heap.removeIdle(wantedBytes, unit, mayOvershoot, taken);
       for (Heap.Idle idle : taken) {
         if (idle.backing().tryDecommit(idle.run())) {
           driverReleases.incrementAndGet();

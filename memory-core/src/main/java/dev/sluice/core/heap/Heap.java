@@ -101,6 +101,7 @@ public final class Heap {
     return hole.size == hole.backing.size
         && hole.size >= HUGE_CHUNK_BYTES
         && size <= hole.size / 8
+        && hole.home().tier == SizeTier.LARGE
         && hole.home().commits == null;
   }
 
@@ -304,10 +305,12 @@ public final class Heap {
    * decommitted them, or marked them again.
    *
    * @param unit a multiple of the granule; smaller pieces stay
+   * @param mayOvershoot whether a large granule may go of which only a part is wanted
    * @param taken gets the granules
    * @return whether it has stopped at the end of a slice, so that another call may find more
    */
-  public synchronized boolean removeIdle(long wantedBytes, long unit, List<Idle> taken) {
+  public synchronized boolean removeIdle(
+      long wantedBytes, long unit, boolean mayOvershoot, List<Idle> taken) {
     long[] wanted = {wantedBytes};
     int[] trimmed = {0};
     BooleanSupplier goesOn = () -> wanted[0] > 0 && Math.max(trimmed[0], 4 * taken.size()) < SLICE;
@@ -317,7 +320,7 @@ public final class Heap {
           unit,
           hole -> {
             if (goesOn.getAsBoolean()) {
-              wanted[0] -= removeIdle(hole, wanted[0], unit, taken);
+              wanted[0] -= removeIdle(hole, wanted[0], unit, mayOvershoot, taken);
               CommitMap commits = hole.home().commits;
               if (commits == null || commits.committedWithin(hole.offset, hole.end()).isEmpty()) {
                 trimmed[0] += index.markTrimmed(hole) ? 1 : 0;
@@ -329,7 +332,8 @@ public final class Heap {
     return wanted[0] > 0 && !goesOn.getAsBoolean();
   }
 
-  private static long removeIdle(Block hole, long wantedBytes, long unit, List<Idle> taken) {
+  private static long removeIdle(
+      Block hole, long wantedBytes, long unit, boolean mayOvershoot, List<Idle> taken) {
     CommitMap commits = hole.home().commits;
     if (commits == null) {
       return 0;
@@ -340,9 +344,11 @@ public final class Heap {
       CommitMap.Run run = hole.backing.unsplit(committed);
       long top = alignDown(run.to(), step);
       long bytes = alignUp(Math.min(wantedBytes - removed, top - alignUp(run.from(), step)), step);
+      CommitMap.Run large = bytes > 0 ? hole.backing.granuleSplitAt(top - bytes) : null;
+      if (large != null) {
+        bytes = top - (mayOvershoot ? large.from() : large.to());
+      }
       if (bytes > 0) {
-        CommitMap.Run large = hole.backing.granuleSplitAt(top - bytes);
-        bytes = large == null ? bytes : top - large.from();
         taken.add(new Idle(hole, hole.home(), commits, new CommitMap.Run(top - bytes, top)));
         try {
           commits.remove(taken.getLast().run);

@@ -1,6 +1,5 @@
 package dev.sluice.core.heap;
 
-import static dev.sluice.internal.Sizes.GIB;
 import static dev.sluice.internal.Sizes.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -21,7 +20,7 @@ class BlockCacheTest {
   void addChunks() {
     DeviceContext device = DeviceContext.of(new PaperDriver(false).open());
     for (SizeTier tier : SizeTier.values()) {
-      heap.add(HeapChunk.dense(device, device.none.chunk, GIB), tier);
+      heap.add(HeapChunk.dense(device, device.none.chunk, 30 * MIB), tier);
     }
   }
 
