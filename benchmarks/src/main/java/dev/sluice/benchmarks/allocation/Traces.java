@@ -142,7 +142,7 @@ public class Traces {
       // The close ones take turns, for several rounds.
       harness.measure(
           job.apply("replay"),
-          harness.pick(sluice, Contender.sluiceAnd(Contender.PRELOADED)),
+          harness.pick(sluice, List.of(Contender.SLUICE, Contender.TCMALLOC)),
           rounds);
       Scores scores =
           harness.measure(
