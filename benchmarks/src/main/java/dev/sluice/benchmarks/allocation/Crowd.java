@@ -1,5 +1,6 @@
 package dev.sluice.benchmarks.allocation;
 
+import dev.sluice.benchmarks.allocators.Contender;
 import dev.sluice.benchmarks.figures.Target;
 import dev.sluice.benchmarks.figures.Units;
 import dev.sluice.benchmarks.harness.Harness;
@@ -10,21 +11,17 @@ import dev.sluice.cli.terminal.Table;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.SplittableRandom;
-import java.util.stream.Stream;
 import org.openjdk.jmh.annotations.Benchmark;
-import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.Setup;
 import org.openjdk.jmh.annotations.State;
-import org.openjdk.jmh.infra.Blackhole;
 
 /** One operation among many live buffers. Their sizes run from 64 B to 8 KiB, evenly by octave. */
 @State(Scope.Thread)
 public class Crowd {
   private static final int FEW = 1_000;
   private static final int MANY = 1_000_000;
-  private static final String TAIL = "p0.999";
 
   @Param("1000")
   public int live;
@@ -59,10 +56,10 @@ public class Crowd {
   }
 
   @Benchmark
-  public void cached(Subject subject, Blackhole sink) {
+  public Object cached(Subject subject) {
     Object handle = subject.allocator.allocate(256);
-    sink.consume(handle);
     subject.allocator.free(handle);
+    return handle;
   }
 
   @Benchmark
@@ -82,7 +79,7 @@ public class Crowd {
     addRow(harness, table, "replace one of " + few, "replace", FEW);
     addRow(harness, table, "replace any one", "replace", MANY);
     report.print(
-        "Sluice on the host. To replace is to close a random buffer and allocate one of a random size, from 64 B to 8 KiB. The last row has no target, as it is mostly cache misses. Percentiles come from a run of their own and include reading the clock.",
+        "Sluice on the host. To replace is to close a random buffer and allocate one of a random size, from 64 B to 8 KiB. The last ratio has no target, as it is mostly cache misses. Percentiles come from a run of their own that times every operation, and include reading the clock and garbage collections.",
         table);
   }
 
@@ -97,8 +94,13 @@ public class Crowd {
         Units.time(fewNanos),
         Units.time(manyNanos),
         among == FEW ? Target.atMost(2).judge(ratio) : Units.number(ratio),
-        Stream.of(few, many)
-            .map(job -> Units.time(harness.measure(job.in(Mode.SampleTime)).median(TAIL)))
-            .toList());
+        Units.time(tail(harness, method, FEW, FEW)),
+        Target.atMost(20_000).judge(tail(harness, method, MANY, among), Units::time));
+  }
+
+  private static double tail(Harness harness, String method, int live, int among) {
+    return harness
+        .probe(CrowdTails.class, Contender.SLUICE, method, live, among)
+        .median(CrowdTails.TAIL);
   }
 }
