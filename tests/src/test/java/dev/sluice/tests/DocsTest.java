@@ -13,6 +13,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.regex.MatchResult;
 import java.util.regex.Pattern;
 import java.util.spi.ToolProvider;
 import java.util.stream.Collectors;
@@ -33,6 +34,8 @@ class DocsTest {
   private static final Pattern QUOTATION =
       Pattern.compile("<!-- from (\\S+) -->\n```\\w+\n(.*?)```", Pattern.DOTALL);
 
+  private static final Pattern IMPORT = Pattern.compile("^(import [^;]*;).*\n", Pattern.MULTILINE);
+
   private static final Pattern LINK = Pattern.compile("]\\((?!https?:)([^)#]+)");
 
   private static final String PROGRAM =
@@ -42,6 +45,7 @@ class DocsTest {
       import java.lang.foreign.*;
       import java.nio.file.*;
       import java.util.*;
+      IMPORTS
 
       class NAME {
         void main() throws Exception {
@@ -72,7 +76,13 @@ class DocsTest {
               .collect(Collectors.joining());
       if (!blocks.isEmpty()) {
         String name = page.getFileName().toString().replaceAll("\\W", "_");
-        String program = PROGRAM.replace("NAME", name).replace("EXAMPLES", blocks);
+        String imports =
+            IMPORT.matcher(blocks).results().map(MatchResult::group).collect(Collectors.joining());
+        String program =
+            PROGRAM
+                .replace("NAME", name)
+                .replace("IMPORTS", imports)
+                .replace("EXAMPLES", IMPORT.matcher(blocks).replaceAll(""));
         sources.add(Files.writeString(folder.resolve(name + ".java"), program));
         tests.add(DynamicTest.dynamicTest(name, () -> run(name, blocks, folder)));
       }
@@ -120,9 +130,15 @@ class DocsTest {
   void everyQuotationIsInItsFile() throws IOException {
     for (Path page : pages()) {
       for (var quotation : QUOTATION.matcher(Files.readString(page)).results().toList()) {
+        String code = quotation.group(2);
+        String[] parts =
+            Stream.concat(
+                    IMPORT.matcher(code).results().map(line -> line.group(1)),
+                    Stream.of(IMPORT.matcher(code).replaceAll("")))
+                .toArray(String[]::new);
         assertThat(Files.readString(ROOT.resolve(quotation.group(1))))
             .as("%s quotes %s", page.getFileName(), quotation.group(1))
-            .containsIgnoringWhitespaces(quotation.group(2));
+            .containsIgnoringWhitespaces(parts);
       }
     }
   }
