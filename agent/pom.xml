@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-agent</artifactId>
+  <name>${project.artifactId}</name>
   <description>A Java agent that puts ONNX Runtime and DJL's PyTorch on the host pool.</description>
 
   <properties>

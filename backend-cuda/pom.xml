@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-backend-cuda</artifactId>
+  <name>${project.artifactId}</name>
   <description>The CUDA pool, on JCuda.</description>
 
   <properties>

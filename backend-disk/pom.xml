@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-backend-disk</artifactId>
+  <name>${project.artifactId}</name>
   <description>The disk pool: memory-mapped files.</description>
 
   <dependencies>

@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-backend-host</artifactId>
+  <name>${project.artifactId}</name>
   <description>The host pool: RAM.</description>
 
   <dependencies>

@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-backend-opencl</artifactId>
+  <name>${project.artifactId}</name>
   <description>The OpenCL pool, on JOCL.</description>
 
   <dependencies>

@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-backend-vulkan</artifactId>
+  <name>${project.artifactId}</name>
   <description>The Vulkan pool, on LWJGL.</description>
 
   <properties>

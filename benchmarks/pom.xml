@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-benchmarks</artifactId>
+  <name>${project.artifactId}</name>
   <description>Sluice beside its peers. bin/bench and the check bundle run them; the build only compiles them.</description>
 
   <properties>

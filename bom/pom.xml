@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<project xmlns="http://maven.apache.org/POM/4.0.0">
+<project xmlns="http://maven.apache.org/POM/4.0.0" child.project.url.inherit.append.path="false">
   <modelVersion>4.0.0</modelVersion>
 
   <!-- The root inherits from this, not the reverse: an import then pins no other library. -->
@@ -7,6 +7,7 @@
   <artifactId>sluice-bom</artifactId>
   <version>0.1.0-SNAPSHOT</version>
   <packaging>pom</packaging>
+  <name>${project.artifactId}</name>
   <description>The versions of all of Sluice's artifacts.</description>
 
   <licenses>
@@ -15,6 +16,7 @@
       <url>https://www.apache.org/licenses/LICENSE-2.0</url>
     </license>
   </licenses>
+  <!-- bin/release adds the url, scm and developers here. -->
 
   <dependencyManagement>
     <dependencies>
@@ -115,6 +117,10 @@
           <version>3.2.0</version>
         </plugin>
         <plugin>
+          <artifactId>maven-deploy-plugin</artifactId>
+          <version>3.2.0</version>
+        </plugin>
+        <plugin>
           <groupId>com.diffplug.spotless</groupId>
           <artifactId>spotless-maven-plugin</artifactId>
           <version>3.11.0</version>
@@ -122,4 +128,28 @@
       </plugins>
     </pluginManagement>
   </build>
+
+  <profiles>
+    <!-- For bin/release: signs all that is deployed. -->
+    <profile>
+      <id>release</id>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-gpg-plugin</artifactId>
+            <version>3.2.8</version>
+            <executions>
+              <execution>
+                <!-- Called by name after verify, when sources, Javadoc and the archive are attached. -->
+                <id>default-cli</id>
+                <configuration>
+                  <skip>${maven.deploy.skip}</skip>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+  </profiles>
 </project>

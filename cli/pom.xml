@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-cli</artifactId>
+  <name>${project.artifactId}</name>
   <description>The sluice command.</description>
 
   <dependencies>
@@ -79,6 +80,9 @@
         <artifactId>maven-jar-plugin</artifactId>
         <configuration>
           <archive>
+            <manifest>
+              <addDefaultImplementationEntries>true</addDefaultImplementationEntries>
+            </manifest>
             <manifestEntries>
               <Automatic-Module-Name>dev.sluice.cli</Automatic-Module-Name>
             </manifestEntries>
@@ -121,6 +125,21 @@
         <dependency>
           <groupId>dev.sluice</groupId>
           <artifactId>sluice-agent</artifactId>
+          <scope>provided</scope>
+        </dependency>
+        <dependency>
+          <groupId>dev.sluice</groupId>
+          <artifactId>sluice-djl</artifactId>
+          <scope>provided</scope>
+        </dependency>
+        <dependency>
+          <groupId>dev.sluice</groupId>
+          <artifactId>sluice-onnxruntime</artifactId>
+          <scope>provided</scope>
+        </dependency>
+        <dependency>
+          <groupId>dev.sluice</groupId>
+          <artifactId>sluice-micrometer</artifactId>
           <scope>provided</scope>
         </dependency>
       </dependencies>

@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-compatibility</artifactId>
+  <name>${project.artifactId}</name>
   <description>Holds the code to the API of the last release, and to the files that it wrote.</description>
 
   <properties>

@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-examples</artifactId>
+  <name>${project.artifactId}</name>
   <description>The programs that the manual quotes.</description>
 
   <properties>

@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-memory-api</artifactId>
+  <name>${project.artifactId}</name>
   <description>What users call and what a backend implements.</description>
 
   <dependencies>

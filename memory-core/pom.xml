@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-memory-core</artifactId>
+  <name>${project.artifactId}</name>
   <description>All policy: placement, ownership, ordering, routes and statistics.</description>
 
   <properties>

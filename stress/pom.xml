@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-stress</artifactId>
+  <name>${project.artifactId}</name>
   <description>The soak, the run at scale and the races. Never published: jcstress is GPL.</description>
 
   <properties>

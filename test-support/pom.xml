@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-test-support</artifactId>
+  <name>${project.artifactId}</name>
   <description>What the tests of all modules share.</description>
 
   <properties>

@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-testkit</artifactId>
+  <name>${project.artifactId}</name>
   <description>For tests: a fake GPU, a leak check and the conformance suite.</description>
 
   <dependencies>

@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-tests</artifactId>
+  <name>${project.artifactId}</name>
   <description>Tests across modules.</description>
 
   <properties>

@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-traces</artifactId>
+  <name>${project.artifactId}</name>
   <description>For the command, and not API: the readers of allocation traces and recordings.</description>
 
   <dependencies>

@@ -9,6 +9,7 @@
   </parent>
 
   <artifactId>sluice-weights</artifactId>
+  <name>${project.artifactId}</name>
   <description>Model files to buffers.</description>
 
   <dependencies>

@@ -10,6 +10,7 @@
   </parent>
 
   <artifactId>sluice-examples-spark</artifactId>
+  <name>${project.artifactId}</name>
   <description>A model in slices on Spark's executors. bin/spark-example runs it.</description>
 
   <properties>

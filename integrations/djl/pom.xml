@@ -10,6 +10,7 @@
   </parent>
 
   <artifactId>sluice-djl</artifactId>
+  <name>${project.artifactId}</name>
   <description>Buffers as the arrays of DJL.</description>
 
   <properties>

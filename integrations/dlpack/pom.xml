@@ -10,6 +10,7 @@
   </parent>
 
   <artifactId>sluice-dlpack</artifactId>
+  <name>${project.artifactId}</name>
   <description>DLPack export and import.</description>
 
   <dependencies>

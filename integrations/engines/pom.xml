@@ -10,6 +10,7 @@
   </parent>
 
   <artifactId>sluice-engines</artifactId>
+  <name>${project.artifactId}</name>
   <description>The host pool as the CPU allocator of native engines. Not for direct use.</description>
 
   <dependencies>

@@ -10,6 +10,7 @@
   </parent>
 
   <artifactId>sluice-micrometer</artifactId>
+  <name>${project.artifactId}</name>
   <description>The statistics as Micrometer meters.</description>
 
   <dependencies>

@@ -10,6 +10,7 @@
   </parent>
 
   <artifactId>sluice-onnxruntime</artifactId>
+  <name>${project.artifactId}</name>
   <description>Buffers as the tensors of ONNX Runtime.</description>
 
   <dependencies>

@@ -48,5 +48,18 @@
       <fileMode>0644</fileMode>
       <directoryMode>0755</directoryMode>
     </dependencySet>
+    <dependencySet>
+      <scope>provided</scope>
+      <includes>
+        <include>dev.sluice:sluice-djl</include>
+        <include>dev.sluice:sluice-dlpack</include>
+        <include>dev.sluice:sluice-engines</include>
+        <include>dev.sluice:sluice-micrometer</include>
+        <include>dev.sluice:sluice-onnxruntime</include>
+      </includes>
+      <outputDirectory>integrations</outputDirectory>
+      <fileMode>0644</fileMode>
+      <directoryMode>0755</directoryMode>
+    </dependencySet>
   </dependencySets>
 </assembly>

@@ -1,5 +1,7 @@
 package dev.sluice.cli;
 
+import static java.util.Objects.requireNonNullElse;
+
 import dev.sluice.cli.command.AgentCommand;
 import dev.sluice.cli.command.CheckCommand;
 import dev.sluice.cli.command.ClasspathCommand;
@@ -17,6 +19,7 @@ import picocli.CommandLine;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Help.Ansi;
+import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.ScopeType;
@@ -37,6 +40,9 @@ public final class Main {
       scope = ScopeType.INHERIT,
       description = "Show this help.")
   boolean help;
+
+  @Option(names = "--version", versionHelp = true, description = "Show the version.")
+  boolean version;
 
   private Main() {}
 
@@ -65,7 +71,10 @@ public final class Main {
   }
 
   private static CommandLine commandLine(Terminal terminal) {
-    return new CommandLine(new Main())
+    CommandSpec sluice = CommandSpec.forAnnotatedObject(new Main());
+    String version = Main.class.getPackage().getImplementationVersion();
+    sluice.version("sluice " + requireNonNullElse(version, "(not from a jar)"));
+    return new CommandLine(sluice)
         .addSubcommand(new DevicesCommand(terminal))
         .addSubcommand(new RoutesCommand(terminal))
         .addSubcommand(new InspectCommand(terminal))

@@ -132,6 +132,13 @@ class CommandsTest {
   }
 
   @Test
+  void theVersionIsOneLine() throws IOException {
+    Run run = Run.of("--version");
+    assertThat(run.status()).isZero();
+    assertThat(run.out()).startsWith("sluice ").hasLineCount(1);
+  }
+
+  @Test
   void lostOutputIsAFailure() throws IOException {
     OutputStream closed = OutputStream.nullOutputStream();
     closed.close();
