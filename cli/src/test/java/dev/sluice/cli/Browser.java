@@ -84,14 +84,42 @@ final class Browser {
 
   /** Sends a mouse event at fractions of a chart's plot. */
   void mouse(String chart, double x, double y, String fields) throws IOException {
-    String position =
-        eval(
-            """
-            (box => `"x":${box.left + 76 + (box.width - 84) * %s},`
-                + `"y":${box.top + 8 + (box.height - 28) * %s},`)
-              (document.getElementById('%s').getBoundingClientRect())"""
-                .formatted(x, y, chart));
-    call("Input.dispatchMouseEvent", position + fields);
+    call("Input.dispatchMouseEvent", inPlot(chart, x, y) + "," + fields);
+  }
+
+  /** Taps at fractions of a chart's plot. */
+  void tap(String chart, double x, double y) throws IOException {
+    tapAt(inPlot(chart, x, y));
+  }
+
+  /** Taps the middle of the first element that a selector finds. */
+  void tap(String selector) throws IOException {
+    tapAt(position(selector, "box.width / 2", "box.height / 2"));
+  }
+
+  void press(String key) throws IOException {
+    int code = Map.of("Tab", 9, "Enter", 13).getOrDefault(key, 0);
+    String fields = "'key':%s,'windowsVirtualKeyCode':%s,'type':".formatted(quote(key), code);
+    call("Input.dispatchKeyEvent", fields + "'keyDown'");
+    call("Input.dispatchKeyEvent", fields + "'keyUp'");
+  }
+
+  private void tapAt(String position) throws IOException {
+    call("Input.dispatchTouchEvent", "'type':'touchStart','touchPoints':[{" + position + "}]");
+    call("Input.dispatchTouchEvent", "'type':'touchEnd','touchPoints':[]");
+  }
+
+  private String inPlot(String chart, double x, double y) throws IOException {
+    return position("#" + chart, "76 + (box.width - 84) * " + x, "8 + (box.height - 28) * " + y);
+  }
+
+  /** Brings an element into view, and returns a point at offsets into its box. */
+  private String position(String selector, String x, String y) throws IOException {
+    String element = "document.querySelector('" + selector + "')";
+    eval(element + ".scrollIntoView({block: 'nearest'})");
+    return eval(
+        "(box => `\"x\":${box.left + %s},\"y\":${box.top + %s}`)(%s.getBoundingClientRect())"
+            .formatted(x, y, element));
   }
 
   /** Calls a method. Its fields may have single quotes for double ones. */

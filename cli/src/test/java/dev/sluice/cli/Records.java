@@ -14,24 +14,38 @@ final class Records {
   static final int DEVICE = 1;
   static final int ALLOCATE = 2;
   static final int FREE = 3;
+  static final int MOVE = 4;
+  static final int SPILL = 5;
   static final int LABEL = 6;
   static final int COPY = 8;
+  static final int REFUSED = 9;
   static final int PROCESS = 10;
   static final int SLEEP = 11;
   static final int WAKE = 12;
+  static final int DIAGNOSIS = 13;
 
   private final ByteArrayOutputStream bytes = new ByteArrayOutputStream();
+  private long nanos;
+  private long nextNanos = 1000;
 
   Records() {
     bytes.writeBytes("SLUICERC".getBytes(UTF_8));
-    number(2);
+    number(3);
     number(0);
+  }
+
+  /** Sets the time of the next record. */
+  Records at(long millis) {
+    nextNanos = millis * 1_000_000;
+    return this;
   }
 
   /** Adds a record whose fields are numbers and strings. */
   Records add(int type, Object... fields) {
     bytes.write(type);
-    number(1000);
+    number(nextNanos - nanos);
+    nanos = nextNanos;
+    nextNanos += 1000;
     for (Object field : fields) {
       if (field instanceof String text) {
         number(text.getBytes(UTF_8).length);

@@ -1,5 +1,8 @@
 package dev.sluice.cli;
 
+import static dev.sluice.cli.Records.ALLOCATE;
+import static dev.sluice.cli.Records.DEVICE;
+import static dev.sluice.cli.Records.LABEL;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.sluice.Device;
@@ -132,6 +135,26 @@ class ReplayCommandTest {
     assertThat(inFreshJvm("replay", file.toString(), "--limit", "64M", "--json"))
         .contains("\"recordedDevice\":\"host:0\"", "\"recordedRefusals\":1,\"refusedAgain\":0")
         .contains("\"peakLiveBytes\":" + (5_000_000 + (40 << 20)));
+  }
+
+  @Test
+  void aRefusalNamesTheScopesAndTagsOfThatMoment() throws Exception {
+    Records records = new Records().add(DEVICE, 0, "cuda:0", 1 << 30);
+    records.add(ALLOCATE, 0, 4 << 20, 0, 0).add(LABEL, 0, "model/head", "back\u001b[2J\n");
+    records.add(Records.SPILL, 0).add(Records.MOVE, 0, 0, 0);
+    records.add(ALLOCATE, 0, 3 << 20, 1, 0).add(LABEL, 0, "giver", "given");
+    records.add(ALLOCATE, 0, 2 << 20, 2, 0).add(LABEL, 0, "giver", "released");
+    records.add(LABEL, 1, "taker", "given").add(LABEL, 0, "", "released");
+    records.add(Records.REFUSED, 0, 30 << 20).add(LABEL, 1, "too late", "");
+    String file = records.save(folder.resolve("labels"));
+    Run run = Run.of("replay", file, "--on", "disk", "--limit", "32M", "--passes", "2");
+    assertThat(run.out()).as(run.err()).containsPattern("again +1\\R");
+    assertThat(run.err())
+        .containsPattern("4 MiB in 1 \\(scope .model/head., tag .back.*\\); 3 MiB")
+        .containsPattern("3 MiB in 1 \\(scope .taker., tag .given.\\)")
+        .containsPattern("2 MiB in 1 \\(no scope, tag .released.\\)")
+        .doesNotContain("\u001b");
+    assertThat(Pool.DISK.device(0).stats().liveBytes()).isZero();
   }
 
   @Test

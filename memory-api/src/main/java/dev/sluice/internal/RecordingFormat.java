@@ -8,7 +8,7 @@ public final class RecordingFormat {
   public static final String MAGIC = "SLUICERC";
 
   /** Each version adds types of record to the one before, so a reader takes all up to its own. */
-  public static final int VERSION = 2;
+  public static final int VERSION = 3;
 
   private RecordingFormat() {}
 
@@ -25,7 +25,8 @@ public final class RecordingFormat {
     REFUSED(9, 1),
     PROCESS(10, 2),
     SLEEP(11, 2),
-    WAKE(12, 2);
+    WAKE(12, 2),
+    DIAGNOSIS(13, 3);
 
     private static final RecordType[] ALL = values();
 

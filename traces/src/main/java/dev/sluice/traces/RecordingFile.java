@@ -13,13 +13,17 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import org.eclipse.collections.api.bag.MutableBag;
 import org.eclipse.collections.api.list.primitive.MutableIntList;
 import org.eclipse.collections.api.list.primitive.MutableLongList;
+import org.eclipse.collections.api.map.primitive.MutableIntObjectMap;
 import org.eclipse.collections.impl.bag.mutable.HashBag;
 import org.eclipse.collections.impl.list.mutable.primitive.IntArrayList;
 import org.eclipse.collections.impl.list.mutable.primitive.LongArrayList;
+import org.eclipse.collections.impl.map.mutable.primitive.IntObjectHashMap;
 
 /** Reads and checks what {@code sluice.record} writes; docs/recording.md has the format. */
 final class RecordingFile {
@@ -29,6 +33,8 @@ final class RecordingFile {
   // What stands in the place of a buffer for an allocation that is not on its device.
   private static final int FREED = -1;
   private static final int SPILLED = -2;
+
+  private record Names(String scope, String tag) {}
 
   private final InputStream in;
   private final RecordingListener listener;
@@ -40,6 +46,12 @@ final class RecordingFile {
   private final MutableLongList bytesOf = new LongArrayList();
   private final MutableIntList bufferOf = new IntArrayList();
 
+  /** By allocation that has a label and is not freed. It keeps them through a spill. */
+  private final MutableIntObjectMap<Names> namesOf = new IntObjectHashMap<>();
+
+  private final Map<Names, Names> distinctNames = new HashMap<>();
+
+  private boolean followsRefusal;
   private long version;
   private long position;
   private long recordStart;
@@ -118,6 +130,7 @@ final class RecordingFile {
             listener.copied(
                 nanos, device(), device(), staged(), number("the size"), number("the duration"));
         case REFUSED -> refuse(device(), number("the size"));
+        case DIAGNOSIS -> diagnose(text(), text(), number("the limit"), text());
         case PROCESS -> listener.measured(nanos, process());
         case SLEEP, WAKE ->
             listener.slept(
@@ -128,6 +141,7 @@ final class RecordingFile {
                 number("the size"),
                 number("the duration"));
       }
+      followsRefusal = type == RecordType.REFUSED;
     }
   }
 
@@ -158,6 +172,7 @@ final class RecordingFile {
       throw bad("allocation %d is freed twice".formatted(allocation + 1));
     }
     leave(allocation, FREED);
+    namesOf.remove(allocation);
     listener.freed(nanos, allocation);
   }
 
@@ -167,6 +182,7 @@ final class RecordingFile {
     checkEnd(offset, bytesOf.get(allocation));
     if (bufferOf.get(allocation) == SPILLED) {
       arrive(allocation);
+      labelBuffer(allocation);
     }
     if (bufferOf.get(allocation) != FREED) {
       listener.moved(nanos, allocation, chunk, offset);
@@ -185,13 +201,31 @@ final class RecordingFile {
 
   private void label(int allocation, String scope, String tag) {
     if (bufferOf.get(allocation) != FREED) {
+      namesOf.put(allocation, distinctNames.computeIfAbsent(new Names(scope, tag), it -> it));
+      labelBuffer(allocation);
       listener.labelled(allocation, scope, tag);
+    }
+  }
+
+  private void labelBuffer(int allocation) {
+    Names names = namesOf.get(allocation);
+    int buffer = bufferOf.get(allocation);
+    if (names != null && buffer >= 0) {
+      devices.get(deviceOf.get(allocation)).label(buffer, names.scope(), names.tag());
     }
   }
 
   private void refuse(int device, long bytes) {
     devices.get(device).refuse(bytes);
     listener.refused(nanos, device, bytes);
+  }
+
+  private void diagnose(String refusedBy, String cause, long limitBytes, String scope)
+      throws IOException {
+    if (!followsRefusal) {
+      throw bad("a diagnosis follows no refusal");
+    }
+    listener.diagnosed(refusedBy, cause, limitBytes, scope);
   }
 
   private void arrive(int allocation) throws IOException {

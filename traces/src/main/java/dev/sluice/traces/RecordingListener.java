@@ -40,6 +40,15 @@ public interface RecordingListener {
   /** A request ended in an out-of-memory error. */
   default void refused(long nanos, int device, long bytes) {}
 
+  /**
+   * Explains the refusal just before it. Recordings before version 3 have no such record.
+   *
+   * @param refusedBy the name of a {@link dev.sluice.Diagnosis.Limit}
+   * @param cause the name of a {@link dev.sluice.Diagnosis.Cause}
+   * @param scope the scope whose limit refused, or empty
+   */
+  default void diagnosed(String refusedBy, String cause, long limitBytes, String scope) {}
+
   /** A scope fell asleep on a device, or woke. Its blocks have spilled, or moved, before this. */
   default void slept(
       long nanos, boolean isWake, int device, String scope, long bytes, long durationNanos) {}

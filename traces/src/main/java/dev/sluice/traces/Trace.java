@@ -32,6 +32,14 @@ import org.jspecify.annotations.Nullable;
  * last.
  */
 public final class Trace {
+  /**
+   * Gives a live buffer a scope and a tag, either of which may be empty, in place of those it had.
+   *
+   * @param operation the index in {@link #operations} before which this happens
+   * @param buffer the index in {@link #sizes}
+   */
+  public record Label(int operation, int buffer, String scope, String tag) {}
+
   /** Two operations for each must fit in an array. */
   static final int MAX_BUFFERS = 1 << 29;
 
@@ -41,13 +49,16 @@ public final class Trace {
   private final long[] sizes;
   private final int[] operations;
   private final BitSet refused;
+  private final List<Label> labels;
   private final long peakLiveBytes;
 
-  Trace(@Nullable String device, long[] sizes, int[] operations, BitSet refused) {
+  Trace(
+      @Nullable String device, long[] sizes, int[] operations, BitSet refused, List<Label> labels) {
     this.device = device;
     this.sizes = sizes;
     this.operations = operations;
     this.refused = refused;
+    this.labels = List.copyOf(labels);
     long live = 0;
     long peak = 0;
     for (int operation : operations) {
@@ -119,6 +130,11 @@ public final class Trace {
     return operations.clone();
   }
 
+  /** Returns the changes of scopes and tags, in order. A CSV trace has none. */
+  public List<Label> labels() {
+    return labels;
+  }
+
   /** Returns the highest sum of the sizes of the buffers that live at one time. */
   public long peakLiveBytes() {
     return peakLiveBytes;
@@ -144,7 +160,8 @@ public final class Trace {
 
   private static Trace of(CsvFile.Columns columns) throws IOException {
     try {
-      return new Trace(null, columns.size(), order(columns.lower(), columns.upper()), new BitSet());
+      return new Trace(
+          null, columns.size(), order(columns.lower(), columns.upper()), new BitSet(), List.of());
     } catch (ArithmeticException e) {
       throw new IOException("the buffers that live at one time exceed 2^63 bytes", e);
     }

@@ -1,6 +1,8 @@
 package dev.sluice.traces;
 
+import java.util.ArrayList;
 import java.util.BitSet;
+import java.util.List;
 import org.eclipse.collections.api.list.primitive.MutableIntList;
 import org.eclipse.collections.api.list.primitive.MutableLongList;
 import org.eclipse.collections.impl.list.mutable.primitive.IntArrayList;
@@ -14,6 +16,7 @@ final class TraceBuilder {
   private final MutableIntList operations = new IntArrayList();
   private final BitSet freed = new BitSet();
   private final BitSet refused = new BitSet();
+  private final List<Trace.Label> labels = new ArrayList<>();
   private long liveBytes;
 
   TraceBuilder(@Nullable String device) {
@@ -30,6 +33,14 @@ final class TraceBuilder {
     liveBytes -= bytes;
     freed.set(buffer);
     operations.add(~buffer);
+  }
+
+  void label(int buffer, String scope, String tag) {
+    Trace.Label last = labels.isEmpty() ? null : labels.getLast();
+    if (last != null && last.operation() == operations.size() && last.buffer() == buffer) {
+      labels.removeLast(); // Most buffers get a scope, and at once a tag.
+    }
+    labels.add(new Trace.Label(operations.size(), buffer, scope, tag));
   }
 
   /** Adds a buffer that ends at once: nobody knows how long it would have lived. */
@@ -51,6 +62,6 @@ final class TraceBuilder {
     for (int i = freed.nextClearBit(0); i < sizes.size(); i = freed.nextClearBit(i + 1)) {
       operations.add(~i);
     }
-    return new Trace(device, sizes.toArray(), operations.toArray(), refused);
+    return new Trace(device, sizes.toArray(), operations.toArray(), refused, labels);
   }
 }

@@ -146,11 +146,34 @@ class RecordingFileTest {
   }
 
   @Test
+  void aDiagnosisIsOfVersion3AndFollowsItsRefusal() throws IOException {
+    String device = "00 010000016409";
+    String diagnosis = "0d00 0141 0142 07 0143";
+    assertThat(heard(recording("03" + device + "09000005" + diagnosis)))
+        .endsWith("refused[0, 0, 5]", "diagnosed[A, B, 7, C]");
+    Path alone = recording("03" + device + diagnosis);
+    assertThatIOException()
+        .isThrownBy(() -> Trace.read(alone))
+        .withMessageContaining("byte 16: a diagnosis follows no refusal");
+    Path early = recording("02" + device + "09000005" + diagnosis);
+    assertThatIOException()
+        .isThrownBy(() -> Trace.read(early))
+        .withMessageContaining("no record has the type 13");
+  }
+
+  @Test
+  void aBufferKeepsItsLabelThroughASpill() throws IOException {
+    assertThat(Trace.read(VERSION_1).labels())
+        .containsExactly(
+            new Trace.Label(1, 0, "model", "wéights"), new Trace.Label(6, 3, "model", "wéights"));
+  }
+
+  @Test
   void refusesANewerVersion() throws IOException {
-    Path file = recording("03");
+    Path file = recording("04");
     assertThatIOException()
         .isThrownBy(() -> Trace.read(file))
-        .withMessageContainingAll("byte 8: the recording has version 3", "use a newer one");
+        .withMessageContainingAll("byte 8: the recording has version 4", "use a newer one");
   }
 
   @Test

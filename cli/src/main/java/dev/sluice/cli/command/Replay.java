@@ -1,5 +1,7 @@
 package dev.sluice.cli.command;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.sluice.Buffer;
 import dev.sluice.Device;
 import dev.sluice.Lease;
@@ -8,15 +10,18 @@ import dev.sluice.traces.Trace;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.util.BitSet;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Makes a trace's allocations and frees on a device. */
+/** Makes a trace's allocations and frees on a device, under their scopes and tags. */
 final class Replay {
   private static final int PAGE_BYTES = 4096;
 
   private final Device device;
   private final long[] sizes;
   private final int[] operations;
+  private final List<Trace.Label> labels;
+  private final ReplayScopes scopes = new ReplayScopes();
   private final boolean touches;
 
   /** The requests that the recorded program was refused. It went on after them, so this does. */
@@ -30,6 +35,7 @@ final class Replay {
     this.touches = touches;
     sizes = trace.sizes();
     operations = trace.operations();
+    labels = trace.labels();
     refused = trace.refused();
   }
 
@@ -51,8 +57,13 @@ final class Replay {
     @Nullable Buffer[] buffers = new Buffer[sizes.length];
     long start = System.nanoTime();
     try {
-      for (int operation : operations) {
-        step(buffers, operation);
+      int next = 0;
+      for (int i = 0; i < operations.length; i++) {
+        for (; next < labels.size() && labels.get(next).operation() == i; next++) {
+          Trace.Label label = labels.get(next);
+          scopes.label(requireNonNull(buffers[label.buffer()]), label);
+        }
+        step(buffers, operations[i]);
       }
       return (double) (System.nanoTime() - start) / operations.length;
     } finally {
@@ -85,11 +96,12 @@ final class Replay {
     }
   }
 
-  private static void close(@Nullable Buffer[] buffers, int index) {
+  private void close(@Nullable Buffer[] buffers, int index) {
     Buffer buffer = buffers[index];
     if (buffer != null) {
       buffers[index] = null;
       buffer.close();
+      scopes.closed(index);
     }
   }
 

@@ -6,6 +6,7 @@ import dev.sluice.ProcessMemory;
 import dev.sluice.cli.terminal.Text;
 import dev.sluice.traces.RecordingListener;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
@@ -26,6 +27,9 @@ public final class History implements RecordingListener {
   private static final int UNLABELLED = 0;
 
   public record Label(String scope, String tag) {}
+
+  /** What refused and why, in the names of a diagnosis, and the scope if it was one. */
+  record Reason(String refusedBy, String cause, String scope) {}
 
   record Route(int source, int target, boolean staged) {}
 
@@ -67,6 +71,9 @@ public final class History implements RecordingListener {
   public final List<Label> labels = new ArrayList<>();
   final Map<Route, Copies> routes = new LinkedHashMap<>();
 
+  /** Numbered in their order. */
+  final Map<Reason, Integer> reasons = new LinkedHashMap<>();
+
   /** What a reader must know about where the data came from. */
   public final List<String> notes = new ArrayList<>();
 
@@ -77,12 +84,14 @@ public final class History implements RecordingListener {
   private final MutableLongList bytesOf = new LongArrayList();
   private final MutableIntList labelOf = new IntArrayList();
   private final MutableIntList spanOf = new IntArrayList();
+  private final BitSet isSpilled = new BitSet();
 
   private boolean recorded;
   private boolean cutShort;
   private long epochMillis;
   private long endNanos;
   private int events;
+  private int lastRefuser;
 
   public History() {
     number(new Label("", ""));
@@ -131,19 +140,20 @@ public final class History implements RecordingListener {
 
   @Override
   public void freed(long nanos, int allocation) {
-    count(nanos);
-    timelineOf(allocation).remove(nanos, spanOf.get(allocation));
-    spanOf.set(allocation, NONE);
+    setSpilled(allocation, false);
+    remove(nanos, allocation);
   }
 
   @Override
   public void spilled(long nanos, int allocation) {
-    freed(nanos, allocation);
+    setSpilled(allocation, true);
+    remove(nanos, allocation);
   }
 
   @Override
   public void moved(long nanos, int allocation, long chunk, long offset) {
     count(nanos);
+    setSpilled(allocation, false);
     int old = spanOf.get(allocation);
     long bytes = bytesOf.get(allocation);
     int label = labelOf.get(allocation);
@@ -191,6 +201,14 @@ public final class History implements RecordingListener {
   public void refused(long nanos, int device, long bytes) {
     count(nanos);
     timelines.get(device).refuse(nanos, bytes);
+    lastRefuser = device;
+  }
+
+  @Override
+  public void diagnosed(String refusedBy, String cause, long limitBytes, String scope) {
+    Reason reason = new Reason(shown(refusedBy), shown(cause), shown(scope));
+    int number = reasons.computeIfAbsent(reason, _ -> reasons.size());
+    timelines.get(lastRefuser).explainRefusal(number, limitBytes);
   }
 
   @Override
@@ -246,6 +264,19 @@ public final class History implements RecordingListener {
   private void count(long nanos) {
     endNanos = nanos;
     checkEvents(++events);
+  }
+
+  private void remove(long nanos, int allocation) {
+    count(nanos);
+    timelineOf(allocation).remove(nanos, spanOf.get(allocation));
+    spanOf.set(allocation, NONE);
+  }
+
+  private void setSpilled(int allocation, boolean spilled) {
+    if (isSpilled.get(allocation) != spilled) {
+      isSpilled.set(allocation, spilled);
+      timelineOf(allocation).spillWithNext((spilled ? 1 : -1) * bytesOf.get(allocation));
+    }
   }
 
   private Timeline timelineOf(int allocation) {

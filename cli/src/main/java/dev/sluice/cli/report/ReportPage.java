@@ -12,6 +12,7 @@ import java.io.OutputStream;
 import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
 import java.util.Base64;
+import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.IntToLongFunction;
@@ -26,13 +27,16 @@ import org.eclipse.collections.api.list.primitive.LongList;
 public final class ReportPage {
   private static final String DATA = "@DATA@";
 
+  /** They are joined into one module, in this order. */
+  private static final List<String> SCRIPTS =
+      List.of("data", "colors", "charts", "view", "tables", "refusals", "tips", "controls");
+
   private ReportPage() {}
 
   public static void write(History history, String title, int firstDevice, OutputStream out)
       throws IOException {
     String style = resource("report.css");
-    String script =
-        resource("report-data.js") + resource("report-charts.js") + resource("report.js");
+    String script = script();
     String page =
         resource("report.html")
             .replace("@STYLE_HASH@", hash(style))
@@ -70,6 +74,11 @@ public final class ReportPage {
       json.writeArrayFieldStart("labels");
       for (History.Label label : history.labels) {
         json.writeArray(new String[] {label.scope(), label.tag()}, 0, 2);
+      }
+      json.writeEndArray();
+      json.writeArrayFieldStart("reasons");
+      for (History.Reason reason : history.reasons.keySet()) {
+        json.writeArray(new String[] {reason.refusedBy(), reason.cause(), reason.scope()}, 0, 3);
       }
       json.writeEndArray();
       json.writeArrayFieldStart("devices");
@@ -116,14 +125,14 @@ public final class ReportPage {
   private static void writeColumns(History history, OutputStream out) throws IOException {
     for (Timeline device : history.timelines) {
       AddressAxis chunks = new AddressAxis(device);
-      write(out, device.nanos, device.live, device.reserved, device.limit);
+      write(out, device.nanos, device.live, device.reserved, device.limit, device.spilled);
       write(out, device.start, device.end, device.chunk);
       write(out, device.offset, device.bytes);
       write(out, device.label);
       write(out, chunks.start, chunks.end);
       write(out, chunks.base, chunks.bytes, chunks.lowestOffset);
-      write(out, device.refusalEvent);
-      write(out, device.refusalBytes);
+      write(out, device.refusalEvent, device.refusalReason);
+      write(out, device.refusalBytes, device.refusalLimit);
     }
     for (History.Copies copies : history.routes.values()) {
       write(out, copies.endNanos, copies.bytes);
@@ -165,6 +174,14 @@ public final class ReportPage {
       out.write((int) rest | 0x80);
     }
     out.write((int) rest);
+  }
+
+  private static String script() throws IOException {
+    StringBuilder script = new StringBuilder();
+    for (String part : SCRIPTS) {
+      script.append(resource("report-" + part + ".js"));
+    }
+    return script.append(resource("report.js")).toString();
   }
 
   /** A browser turns CRLF into LF before it checks a hash, and a checkout may have CRLF. */

@@ -23,6 +23,7 @@ public final class Timeline {
   public final MutableLongList live = new LongArrayList();
   final MutableLongList reserved = new LongArrayList();
   final MutableLongList limit = new LongArrayList();
+  final MutableLongList spilled = new LongArrayList();
   final MutableIntList opened = new IntArrayList();
   final MutableIntList closed = new IntArrayList();
 
@@ -37,11 +38,16 @@ public final class Timeline {
   // By refusal.
   final MutableIntList refusalEvent = new IntArrayList();
   final MutableLongList refusalBytes = new LongArrayList();
+  final MutableLongList refusalLimit = new LongArrayList();
+
+  /** The number of each one's {@link History.Reason}, or NONE if that was not recorded. */
+  final MutableIntList refusalReason = new IntArrayList();
 
   private final MutableLongIntMap chunkNumbers = new LongIntHashMap();
   private long liveBytes;
   private long reservedBytes;
   private long limitBytes;
+  private long spilledBytes;
 
   public Timeline(String id, long capacityBytes) {
     this.id = id;
@@ -103,7 +109,20 @@ public final class Timeline {
   void refuse(long time, long size) {
     refusalEvent.add(events());
     refusalBytes.add(size);
+    refusalLimit.add(limitBytes);
+    refusalReason.add(NONE);
     event(time, NONE, NONE);
+  }
+
+  /** Says which limit the last refusal met, which need not be the device's. */
+  void explainRefusal(int reason, long metLimit) {
+    refusalLimit.set(refusalLimit.size() - 1, metLimit);
+    refusalReason.set(refusalReason.size() - 1, reason);
+  }
+
+  /** Changes the bytes that are away from the device as a part of the next event. */
+  void spillWithNext(long change) {
+    spilledBytes += change;
   }
 
   private int open(int chunkNumber, long at, long size, int labelNumber) {
@@ -129,6 +148,7 @@ public final class Timeline {
     live.add(liveBytes);
     reserved.add(reservedBytes);
     limit.add(limitBytes);
+    spilled.add(spilledBytes);
     opened.add(opens);
     closed.add(closes);
   }

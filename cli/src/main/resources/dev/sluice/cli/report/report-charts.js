@@ -2,9 +2,6 @@
 
 const MARGIN = {left: 76, right: 8, top: 8, bottom: 20};
 const LANE_HEIGHT = 32;
-const PALETTE = ['#3b76b8', '#e8913a', '#4aa378', '#c9586c', '#8a6cc0', '#d4b43c', '#45aebf',
-  '#a6734f', '#dc8fc0', '#86ad48', '#5560a8', '#e7a18a'];
-const UNLABELLED_COLOR = '#9aa5b1';
 
 const formatCount = count => count.toLocaleString('en-US');
 const trimmed = (value, decimals) => String(Number(value.toFixed(decimals)));
@@ -44,7 +41,7 @@ function beginChart(canvas, view) {
   pen.translate(MARGIN.left, MARGIN.top);
   pen.font = '11px system-ui, sans-serif';
   pen.textAlign = 'center';
-  pen.fillStyle = '#5f6b7a';
+  pen.fillStyle = theme('faint');
   const step = decimalStep(((view.to - view.from) * 100) / Math.max(width, 100));
   for (const tick of ticks(view.from, view.to, step)) {
     const x = Math.round(((tick - view.from) / (view.to - view.from)) * width);
@@ -58,7 +55,7 @@ function beginChart(canvas, view) {
 
 function drawBytesAxis({pen, height}, low, high) {
   const step = 2 ** Math.max(Math.ceil(Math.log2(((high - low) * 28) / height)), 0);
-  pen.fillStyle = '#5f6b7a';
+  pen.fillStyle = theme('faint');
   pen.textAlign = 'right';
   for (const tick of ticks(low, high, step)) {
     const y = Math.round(((high - tick) / (high - low)) * height);
@@ -67,44 +64,38 @@ function drawBytesAxis({pen, height}, low, high) {
   }
 }
 
-/** Marks the event whose holders are listed. */
-function drawMoment({pen, height}, columns, event) {
-  const x = countBelow(columns.edgeEvent, event + 1) - 1;
-  if (x < 0 || x >= columns.width) return;
-  pen.fillStyle = '#1f2933';
+/** Marks the moment whose holders are listed. */
+function drawMoment({pen, width, height}, view) {
+  const x = Math.floor(momentFraction(view) * width);
+  if (x < 0 || x >= width) return;
+  pen.fillStyle = theme('ink');
   for (let y = 0; y < height; y += 6) pen.fillRect(x, y, 1, 3);
-}
-
-/** Returns the range of the refusals in a column, or within some columns of it. */
-function refusalsNear({refusals}, {edgeEvent, width}, x, reach) {
-  return [Math.max(x - reach, 0), Math.min(x + reach + 1, width)]
-    .map(edge => countBelow(refusals.event, edgeEvent[edge]));
 }
 
 function drawUsage(canvas, device, view, columns) {
   const chart = beginChart(canvas, view);
-  const {pen, width, height} = chart;
-  const live = Float64Array.from(columns.event, event => device.live[event]);
-  const limit = Float64Array.from(columns.event, event => device.limit[event]);
-  const used = Math.max(largest(live), largest(columns.mostReserved), 1);
+  const {pen, height} = chart;
+  const live = columns.mostLive;
+  const [limit, spilled] = [device.limit, device.spilled]
+    .map(values => Float64Array.from(columns.event, event => values[event]));
+  const used = Math.max(largest(live), largest(columns.mostReserved), largest(spilled), 1);
   // A limit far above the use would flatten the picture.
   const high = 1.05 * Math.max(used, largest(limit.filter(bytes => bytes <= 1.5 * used)));
   const yOf = bytes => Math.round(height * (1 - bytes / high));
-  for (const [color, values] of [['#d3e2f3', columns.mostReserved], ['#3b76b8', live]]) {
+  for (const [color, values] of [[theme('reserved'), columns.mostReserved], [theme('live'), live]]) {
     pen.fillStyle = color;
     pen.beginPath();
     values.forEach((bytes, x) => pen.rect(x, yOf(bytes), 1, height - yOf(bytes)));
     pen.fill();
   }
-  pen.fillStyle = '#b7791f';
-  limit.forEach((bytes, x) => bytes > 0 && bytes <= high && pen.fillRect(x, yOf(bytes) - 1, 1, 1));
-  pen.fillStyle = '#d12d2d';
-  for (let x = 0; x < width; x++) {
-    const [first, end] = refusalsNear(device, columns, x, 0);
-    if (end > first) pen.fillRect(x - 1, 0, 2, height);
+  for (const [color, values] of [[theme('spilled'), spilled], [theme('limit'), limit]]) {
+    pen.fillStyle = color;
+    values.forEach((bytes, x) => bytes > 0 && bytes <= high && pen.fillRect(x, yOf(bytes) - 1, 1, 2));
   }
+  pen.fillStyle = theme('refusal');
+  columns.refusal.forEach((refusal, x) => refusal >= 0 && pen.fillRect(x - 1, 0, 3, height));
   drawBytesAxis(chart, 0, high);
-  drawMoment(chart, columns, view.moment);
+  drawMoment(chart, view);
 }
 
 /** Draws the resident memory, and returns which measurement each column shows. */
@@ -117,11 +108,11 @@ function drawResident(canvas, resident, view, columns) {
   const used = Math.max(largest(bytes), 1);
   const high = 1.05 * largest([used, largest(limit), largest(heap)].filter(top => top <= 1.5 * used));
   const yOf = size => Math.round(height * (1 - size / high));
-  for (const [color, values] of [['#c9d0d9', bytes], ['#3b76b8', pool]]) {
+  for (const [color, values] of [[theme('outside'), bytes], [theme('live'), pool]]) {
     pen.fillStyle = color;
     values.forEach((size, x) => pen.fillRect(x, yOf(size), 1, height - yOf(size)));
   }
-  for (const [color, values] of [['#4aa378', heap], ['#b7791f', limit]]) {
+  for (const [color, values] of [[theme('heap'), heap], [theme('limit'), limit]]) {
     pen.fillStyle = color;
     values.forEach((size, x) => size > 0 && size <= high && pen.fillRect(x, yOf(size) - 1, 1, 2));
   }
@@ -129,18 +120,6 @@ function drawResident(canvas, resident, view, columns) {
   return samples;
 }
 
-/** Returns a colour such as #3b76b8, mixed with white, as the four bytes of a pixel. */
-function pixelOf(color, white) {
-  const channels = [1, 3, 5].map(at => parseInt(color.slice(at, at + 2), 16));
-  const mixed = channels.map(channel => channel + (255 - channel) * white);
-  return new Uint32Array(Uint8Array.of(...mixed, 255).buffer)[0];
-}
-
-// Neighbouring blocks of one holder differ in shade, so that they can be told apart.
-const SHADES = [0, 0.24, 0.12, 0.36];
-const PIXELS = Uint32Array.from(
-  [...PALETTE, UNLABELLED_COLOR].flatMap(color => SHADES.map(white => pixelOf(color, white))));
-const CHUNK_PIXELS = [pixelOf('#edf0f4', 0), pixelOf('#e2e7ed', 0)];
 const raster = document.createElement('canvas');
 
 /** Draws the blocks, and returns which span and which chunk is under each pixel. */
@@ -152,20 +131,23 @@ function drawBlocks(canvas, device, view, columns, colorOfLabel) {
   const image = new ImageData(width, height);
   const pixels = new Uint32Array(image.data.buffer);
   const {label} = device.spans;
-  for (let i = 0; i < pixels.length; i++) {
+  const chunkPixels = ['chunk', 'other-chunk'].map(name => pixelOf(theme(name), 0));
+  const pixelOfSpan = new Map();
+  for (let i = 0, last = -1, pixel; i < pixels.length; i++) {
     const span = spans[i];
-    if (span >= 0) {
-      const shade = Math.imul(span, 0x9e3779b1) >>> 30;
-      pixels[i] = PIXELS[colorOfLabel[label[span]] * SHADES.length + shade];
-    } else if (chunks[i] >= 0) {
-      pixels[i] = CHUNK_PIXELS[chunks[i] & 1];
+    if (span >= 0 && span !== last) {
+      last = span;
+      pixel = pixelOfSpan.get(span) ?? pixelOf(colorOfLabel(label[span]), shadeOf(span));
+      pixelOfSpan.set(span, pixel);
     }
+    if (span >= 0) pixels[i] = pixel;
+    else if (chunks[i] >= 0) pixels[i] = chunkPixels[chunks[i] & 1];
   }
   Object.assign(raster, {width, height}).getContext('2d').putImageData(image, 0, 0);
   pen.imageSmoothingEnabled = false;
   pen.drawImage(raster, 0, 0);
   drawBytesAxis(chart, view.low, view.high);
-  drawMoment(chart, columns, view.moment);
+  drawMoment(chart, view);
   return {spans, chunks};
 }
 
@@ -177,18 +159,18 @@ function drawTraffic(canvas, routes, view, columns) {
     const lane = sampleRoute(route, columns);
     const most = largest(lane.bytes) || 1;
     const floor = (index + 1) * LANE_HEIGHT;
-    pen.fillStyle = '#dfe4ea';
+    pen.fillStyle = theme('line');
     pen.fillRect(0, floor - 1, width, 1);
-    pen.fillStyle = route.staged ? '#e8913a' : '#4aa378';
+    pen.fillStyle = route.staged ? theme('staged') : theme('direct');
     pen.beginPath();
     lane.bytes.forEach((bytes, x) => {
       const bar = Math.max(((LANE_HEIGHT - 16) * bytes) / most, 2);
       if (lane.copies[x] > 0) pen.rect(Math.min(x, width - 2), floor - bar, 2, bar);
     });
     pen.fill();
-    pen.fillStyle = '#5f6b7a';
+    pen.fillStyle = theme('faint');
     pen.textAlign = 'left';
-    pen.fillText(route.name, 0, floor - 19);
+    pen.fillText(route.name, 0, floor - 19, width);
     pen.textAlign = 'right';
     pen.fillText(route.kind, -7, floor - 3);
     return lane;

@@ -30,10 +30,10 @@ async function loadReport(base64) {
   const columns = (...names) => Object.fromEntries(names.map(name => [name, column()]));
 
   for (const device of report.devices) {
-    Object.assign(device, columns('nanos', 'live', 'reserved', 'limit'));
+    Object.assign(device, columns('nanos', 'live', 'reserved', 'limit', 'spilled'));
     device.spans = columns('start', 'end', 'chunk', 'offset', 'bytes', 'label');
     device.chunks = columns('start', 'end', 'address', 'bytes', 'lowestOffset');
-    device.refusals = columns('event', 'bytes');
+    device.refusals = columns('event', 'reason', 'bytes', 'limit');
     derive(device);
   }
   for (const route of report.routes) {
@@ -59,6 +59,7 @@ function derive(device) {
   device.top = chunks.address.reduce((top, base, i) => Math.max(top, base + chunks.bytes[i]), 1);
   device.peakEvent = device.live.indexOf(largest(device.live));
   device.peakReserved = largest(device.reserved);
+  device.peakSpilled = largest(device.spilled);
 }
 
 function largest(values) {
@@ -107,8 +108,8 @@ function holdingsAt({spans}, event, {holderOf}) {
 }
 
 /**
- * Cuts the visible range into columns of pixels. Each stands for the event in it with the most
- * live bytes, so no peak is lost however many events share a column.
+ * Cuts the visible range into columns of pixels. Each stands for one moment: a refusal if it has
+ * any, or else that with the most live bytes. So neither is lost among the events of a column.
  */
 function sampleColumns(device, view, endNanos, width) {
   const {nanos, live, reserved, events} = device;
@@ -127,7 +128,9 @@ function sampleColumns(device, view, endNanos, width) {
     }
   }
   const event = new Int32Array(width);
-  const mostReserved = new Float64Array(width);
+  const [momentNanos, mostLive, mostReserved] = [0, 1, 2].map(() => new Float64Array(width));
+  const refusal = new Int32Array(width).fill(-1);
+  const refused = device.refusals.event;
   for (let x = 0; x < width; x++) {
     let peak = Math.max(edgeEvent[x] - 1, 0);
     let most = reserved[peak];
@@ -135,10 +138,33 @@ function sampleColumns(device, view, endNanos, width) {
       if (live[i] > live[peak]) peak = i;
       if (reserved[i] > most) most = reserved[i];
     }
-    event[x] = peak;
+    const [first, end] = [x, x + 1].map(edge => countBelow(refused, edgeEvent[edge]));
+    if (first < end) {
+      const chosen = countBelow(refused, view.moment.event);
+      const isHere = chosen >= first && chosen < end && refused[chosen] === view.moment.event;
+      refusal[x] = isHere ? chosen : first;
+    }
+    event[x] = first < end ? refused[refusal[x]] : peak;
+    // What an earlier event left still holds here, however long ago that was.
+    momentNanos[x] = Math.max(nanos[event[x]], view.byTime ? Math.ceil(edgeNanos[x]) : 0);
+    mostLive[x] = live[peak];
     mostReserved[x] = most;
   }
-  return {width, edgeNanos, edgeEvent, event, mostReserved};
+  return {width, edgeNanos, edgeEvent, event, momentNanos, refusal, mostLive, mostReserved};
+}
+
+/** Returns the nearest column with a refusal within some columns of this one, or else this one. */
+function snapToRefusal({refusal}, x, reach) {
+  for (let away = 0; away <= reach; away++) {
+    for (const near of [x - away, x + away]) if (refusal[near] >= 0) return near;
+  }
+  return x;
+}
+
+/** Returns which of a device's refusals an event is, or -1. */
+function refusalAt({refusals}, event) {
+  const index = countBelow(refusals.event, event);
+  return refusals.event[index] === event ? index : -1;
 }
 
 /**

@@ -214,6 +214,8 @@ public final class Allocator {
     block.open(bytes, Block.PIN);
     try {
       block.writableExtras().tag = tag;
+      Recorder.allocated(device, block);
+      Recorder.labelled(block);
     } catch (OutOfMemoryError e) {
       drop(block, Block.PIN);
       throw e;

@@ -2,6 +2,7 @@ package dev.sluice.core.event;
 
 import static dev.sluice.internal.Sizes.MIB;
 
+import dev.sluice.Diagnosis;
 import dev.sluice.ProcessMemory;
 import dev.sluice.Route;
 import dev.sluice.core.device.DeviceContext;
@@ -86,7 +87,7 @@ public final class Recorder {
         FILE.awaitRoom();
         beginAbout(FILE, RecordType.FREE, extras);
         allocate(FILE, device, block, extras);
-        label(FILE, block);
+        label(FILE, block, block);
       }
     }
   }
@@ -112,18 +113,23 @@ public final class Recorder {
   }
 
   public static void labelled(Block block) {
+    labelled(block, block);
+  }
+
+  /** Records a block's tag under the scope of another, whose bytes it keeps. */
+  public static void labelled(Block block, Block owner) {
     if (FILE != null) {
       synchronized (FILE) {
         FILE.awaitRoom();
-        label(FILE, block);
+        label(FILE, block, owner);
       }
     }
   }
 
-  private static void label(RecordingFile file, Block block) {
+  private static void label(RecordingFile file, Block block, Block owner) {
     BlockExtras extras = block.extras();
     if (extras != null && beginAbout(file, RecordType.LABEL, extras)) {
-      file.text(block.scopeName()).text(extras.tag);
+      file.text(owner.scopeName()).text(extras.tag);
     }
   }
 
@@ -197,13 +203,19 @@ public final class Recorder {
         || now.javaHeapBytes() != last.javaHeapBytes();
   }
 
-  public static void refused(DeviceContext device, long bytes) {
+  /** Records an out-of-memory error. The scope is the one whose limit refused, or empty. */
+  public static void refused(DeviceContext device, Diagnosis why, String scope) {
     if (FILE != null) {
       process(device);
       synchronized (FILE) {
         FILE.awaitRoom();
         int number = numberOf(FILE, device);
-        FILE.begin(RecordType.REFUSED).number(number).number(bytes);
+        FILE.begin(RecordType.REFUSED).number(number).number(why.requestedBytes());
+        FILE.begin(RecordType.DIAGNOSIS)
+            .text(why.refusedBy().name())
+            .text(why.cause().name())
+            .number(why.limitBytes())
+            .text(scope);
       }
     }
   }

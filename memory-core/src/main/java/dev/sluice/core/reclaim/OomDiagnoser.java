@@ -33,6 +33,7 @@ public final class OomDiagnoser {
 
   private long limitBytes;
   private long liveBytes;
+  private String scope = "";
   private List<String> tried = List.of();
   private @Nullable Throwable refusal;
 
@@ -77,6 +78,7 @@ public final class OomDiagnoser {
   public static OutOfPoolMemoryException ofScope(
       Allocator allocator, long bytes, String scope, ScopeStats held, HeapUsage usage) {
     OomDiagnoser failure = new OomDiagnoser(allocator, bytes, usage);
+    failure.scope = scope;
     failure.limitBytes = held.limitBytes();
     failure.liveBytes = held.liveBytes();
     return failure.explain(
@@ -259,10 +261,7 @@ public final class OomDiagnoser {
     if (!tried.isEmpty()) {
       message.append("\n  Tried: ").append(String.join("; ", tried)).append('.');
     }
-    Recorder.refused(device, bytes);
-    return new OutOfPoolMemoryException(
-        message.append("\n  ").append(advice).append('.').toString(),
-        refusal,
+    Diagnosis diagnosis =
         new Diagnosis(
             device.id(),
             bytes,
@@ -274,6 +273,9 @@ public final class OomDiagnoser {
             stats.largestFreeBytes(),
             holders,
             tried,
-            advice));
+            advice);
+    Recorder.refused(device, diagnosis, scope);
+    return new OutOfPoolMemoryException(
+        message.append("\n  ").append(advice).append('.').toString(), refusal, diagnosis);
   }
 }

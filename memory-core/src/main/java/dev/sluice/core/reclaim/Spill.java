@@ -276,6 +276,7 @@ public final class Spill implements BlockExtras.Residency {
     move.countAt(Spiller.of(occupied));
     if (occupied != home || holder() == null) {
       move.holder = occupied.allocateBelow(bytes, 1, "spilled");
+      Recorder.labelled(move.holder, block);
     }
     if (!move.tryBegin(true) || block.spill() != this || !liesOn(occupied)) {
       return false;
