@@ -88,6 +88,8 @@ function drawUsage(canvas, device, view, columns) {
     values.forEach((bytes, x) => pen.rect(x, yOf(bytes), 1, height - yOf(bytes)));
     pen.fill();
   }
+  pen.fillStyle = theme('card'); // An edge, since this line mostly lies over the live bytes.
+  spilled.forEach((bytes, x) => bytes > 0 && pen.fillRect(x, yOf(bytes) - 2, 1, 4));
   for (const [color, values] of [[theme('spilled'), spilled], [theme('limit'), limit]]) {
     pen.fillStyle = color;
     values.forEach((bytes, x) => bytes > 0 && bytes <= high && pen.fillRect(x, yOf(bytes) - 1, 1, 2));

@@ -82,7 +82,7 @@ function showRefusal(number) {
   if (refusal.on !== device) showDevice(report.devices.indexOf(refusal.on));
   goTo(refusal.event);
   byId('usage').focus({preventScroll: true});
-  byId('charts').scrollIntoView();
+  byId('usage').parentElement.scrollIntoView();
 }
 
 const followAddress = () => showRefusal(Number(/^#refusal-(\d+)$/.exec(location.hash)?.[1]));
