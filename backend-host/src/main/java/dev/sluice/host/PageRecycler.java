@@ -63,6 +63,9 @@ final class PageRecycler {
 
   /** Takes the memory from behind a huge page that is about to be given back, if it can. */
   void take(MemorySegment page) {
+    if (pages.size() == MAX_PLACES) {
+      return; // Each is a mapping, and no more could be given.
+    }
     try {
       MemorySegment own = Libc.reserve(PAGE_BYTES);
       Libc.movePages(page, own);
