@@ -146,6 +146,23 @@ class PackingTest {
     }
   }
 
+  @Test
+  void aCopyThatFailsWhileTighteningFailsNoAllocation() {
+    byte[] bytes = Contents.random(1, 2 * MIB);
+    try (FakeGpu gpu = FakeGpu.open(1024 * MIB, FakeGpu.Option.CHUNKS)) {
+      Device device = gpu.device();
+      device.allocate(60 * MIB).close();
+      try (Buffer small = Contents.holding(device, bytes)) {
+        gpu.failNextCopy();
+        try (Buffer _ = device.allocate(100 * MIB)) {
+          assertThat(gpu.withdrawFailures()).as("the failure is still to come").isFalse();
+          assertThat(device.stats().reservedBytes()).isEqualTo(160 * MIB);
+          Contents.assertHolds(small, bytes);
+        }
+      }
+    }
+  }
+
   @ParameterizedTest(name = "one range: {0}, {1} then {2} KiB")
   @CsvSource({"true,16,4096", "true,4096,16", "false,16,4096", "false,4096,16"})
   void memoryPassesBetweenSmallAndLargeBuffers(boolean oneRange, long firstKib, long secondKib) {

@@ -1,11 +1,14 @@
 package dev.sluice.core.reclaim;
 
+import dev.sluice.DeviceException;
 import dev.sluice.OutOfPoolMemoryException;
+import dev.sluice.PoolUnavailableException;
 import dev.sluice.core.alloc.Allocator;
 import dev.sluice.core.alloc.ReclaimEffort;
 import dev.sluice.core.alloc.ReclaimPolicy;
 import dev.sluice.core.heap.Block;
 import dev.sluice.core.leak.LeakDetector;
+import java.io.UncheckedIOException;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 
@@ -44,7 +47,11 @@ public final class Reclamation implements ReclaimPolicy {
 
   @Override
   public void tightenChunksFor(long room) {
-    compactor.tightenFor(room);
+    try {
+      compactor.tightenFor(room);
+    } catch (DeviceException | UncheckedIOException | PoolUnavailableException e) {
+      // The blocks are whole where they were, and the pool can still grow.
+    }
   }
 
   @Override
