@@ -1,5 +1,6 @@
 package dev.sluice.core.heap;
 
+import static dev.sluice.internal.Sizes.GIB;
 import static dev.sluice.internal.Sizes.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -19,9 +20,9 @@ class BlockCacheTest {
   @BeforeEach
   void addChunks() {
     DeviceContext device = DeviceContext.of(new PaperDriver(false).open());
-    for (SizeTier tier : SizeTier.values()) {
-      heap.add(HeapChunk.dense(device, device.none.chunk, 30 * MIB), tier);
-    }
+    heap.add(HeapChunk.dense(device, device.none.chunk, GIB), SizeTier.SMALL);
+    // A huge empty one would not serve these blocks at once.
+    heap.add(HeapChunk.dense(device, device.none.chunk, 30 * MIB), SizeTier.LARGE);
   }
 
   @Test
