@@ -21,6 +21,8 @@ import dev.sluice.spi.QueueDriver;
 import dev.sluice.spi.SparseChunk;
 import java.lang.foreign.MemorySegment;
 import java.util.BitSet;
+import java.util.NavigableSet;
+import java.util.concurrent.ConcurrentSkipListSet;
 import java.util.concurrent.atomic.AtomicLong;
 
 /** A driver with addresses and books but no memory, for testing placement alone. */
@@ -35,6 +37,7 @@ public final class PaperDriver implements QueueDriver {
   final AtomicLong releases = new AtomicLong();
   volatile boolean isInContainer;
   volatile boolean refusesDecommit;
+  volatile long largeGranuleBytes;
 
   /** What another process has left. */
   volatile long availableBytes = CAPACITY;
@@ -70,6 +73,7 @@ public final class PaperDriver implements QueueDriver {
     private final long size;
     private final long address;
     private final BitSet committed;
+    private final NavigableSet<Long> largeGranules = new ConcurrentSkipListSet<>();
 
     Paper(long size, BitSet committed) {
       this.size = size;
@@ -95,12 +99,34 @@ public final class PaperDriver implements QueueDriver {
     }
 
     @Override
+    public void commit(long offset, long bytes, long largeOffset, long largeBytes) {
+      commit(offset, bytes);
+      for (long at = largeOffset; at < largeOffset + largeBytes; at += largeGranuleBytes) {
+        largeGranules.add(at);
+      }
+    }
+
+    @Override
+    public long largeGranuleBytes() {
+      return largeGranuleBytes;
+    }
+
+    @Override
+    public long largeGranuleAt(long offset) {
+      Long start = largeGranules.floor(offset);
+      return start != null && offset < start + largeGranuleBytes ? start : -1;
+    }
+
+    @Override
     public synchronized boolean decommit(long offset, long bytes) {
+      assertThat(largeGranuleAt(offset)).as("a split granule").isIn(-1L, offset);
+      assertThat(largeGranuleAt(offset + bytes)).as("a split granule").isIn(-1L, offset + bytes);
       assertThat(granules(offset, bytes).cardinality() * GRANULE).isEqualTo(bytes);
       if (refusesDecommit) {
         return false;
       }
       committed.clear((int) (offset / GRANULE), (int) ((offset + bytes) / GRANULE));
+      largeGranules.subSet(offset, offset + bytes).clear();
       heldBytes.addAndGet(-bytes);
       releases.incrementAndGet();
       return true;

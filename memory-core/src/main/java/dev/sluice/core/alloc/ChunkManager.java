@@ -450,8 +450,10 @@ public final class ChunkManager implements Recorder.Levels {
     for (SizeTier tier : List.of(SizeTier.LARGE, SizeTier.SMALL)) {
       wantedBytes -= releaseEmptyChunks(tier, wantedBytes, mayOvershoot);
     }
-    if (wantedBytes > 0) {
-      decommit(wantedBytes, mayOvershoot ? MIN_GRANULE : STEP, mayOvershoot);
+    if (mayOvershoot && wantedBytes > 0) {
+      decommit(wantedBytes, MIN_GRANULE, true);
+    } else if (wantedBytes >= STEP) {
+      decommit(alignDown(wantedBytes, STEP), STEP, false);
     }
   }
 

@@ -37,10 +37,7 @@ public final class Housekeeper {
   /** Memory is cold after this long unused: longer than a training step, which needs it again. */
   private static final int COLD_TICKS = 8;
 
-  /**
-   * The smallest chunks of both tiers, and one more, which a small workload would take again at
-   * once.
-   */
+  /** Idle memory that a small workload would take again at once. */
   private static final long MIN_SLACK = 18 * MIB;
 
   private static final double COLLECT_FROM = 0.4;
