@@ -145,6 +145,21 @@ class SleepTest {
     }
   }
 
+  /** They lie in several mappings, which older kernels cannot protect with one call. */
+  @Test
+  void leasedPagesThatWereRecycledSleepToo() {
+    byte[] bytes = random(1, 40 * MIB);
+    Buffer earlier = holding(scope, random(2, 32 * MIB));
+    try (Buffer _ = HOST.allocate(2 * MIB)) {
+      earlier.close();
+      try (Lease lease = holding(scope, bytes).lease()) {
+        assertThat(HOST.stats().reservedBytes()).as("after the trade").isLessThan(50 * MIB);
+        assertThat(sleepLeased()).isEqualTo(new SleepResult(40 * MIB, 0, 0, List.of()));
+        assertThat(lease.segment().mismatch(MemorySegment.ofArray(bytes))).isEqualTo(-1);
+      }
+    }
+  }
+
   @Test
   void aBlockWithManyLeasesIsNotTakenForABusyOne() {
     Buffer weights = scope.allocate(HOST, MIB);

@@ -27,7 +27,6 @@ import java.util.Map;
  * that have changed.
  */
 record FilePager(Allocator allocator) implements Pager {
-  /** A writer waits for the copy of one slice at most. */
   private static final long SLICE_BYTES = 8 * MIB;
 
   @Override
@@ -55,14 +54,17 @@ record FilePager(Allocator allocator) implements Pager {
         });
     try (Holders holders = new Holders(allocator)) {
       movable.forEach((chunk, runs) -> runs.forEach(run -> holdGaps(chunk, run, holders, outcome)));
-      for (Extent slice : slicesOf(holders.extents)) {
+      boolean usesBarrier = hasLeases && noBarrier == null;
+      // A recycled huge page is a mapping of its own, and older kernels protect one at a time.
+      long sliceBytes = usesBarrier ? FileBackable.HUGE_PAGE_BYTES : SLICE_BYTES;
+      for (Extent slice : slicesOf(holders.extents, sliceBytes)) {
         Runnable move =
             () -> {
               backable(slice.chunk())
                   .moveToFile(
                       slice.run().from(),
                       slice.inHolder().memory(slice.run().bytes()),
-                      hasLeases && noBarrier == null);
+                      usesBarrier);
               outcome.writtenBytes += slice.run().bytes();
             };
         unmap(slice, outcome, move);
@@ -108,7 +110,7 @@ record FilePager(Allocator allocator) implements Pager {
     List<Extent> away = extents.stream().filter(Extent::isAway).toList();
     allocator.swap.markBack(away);
     try {
-      List<Extent> slices = slicesOf(away);
+      List<Extent> slices = slicesOf(away, SLICE_BYTES);
       long bytes = away.stream().mapToLong(extent -> extent.run().bytes()).sum();
       new ParallelRange(slices.size(), 1, false)
           .forEach(
@@ -123,11 +125,11 @@ record FilePager(Allocator allocator) implements Pager {
     }
   }
 
-  private static List<Extent> slicesOf(List<Extent> extents) {
+  private static List<Extent> slicesOf(List<Extent> extents, long sliceBytes) {
     List<Extent> slices = new ArrayList<>();
     for (Extent extent : extents) {
       for (long from = extent.run().from(), to; from < extent.run().to(); from = to) {
-        to = Math.min(extent.run().to(), alignDown(from, SLICE_BYTES) + SLICE_BYTES);
+        to = Math.min(extent.run().to(), alignDown(from, sliceBytes) + sliceBytes);
         slices.add(extent.part(from, to));
       }
     }
