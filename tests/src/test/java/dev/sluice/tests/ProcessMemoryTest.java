@@ -45,7 +45,8 @@ class ProcessMemoryTest {
   @Test
   void aBurstIsGoneAfterTrim() throws Exception {
     assumeTrue(Pool.HOST.device(0).freeBytes() > Burst.BYTES + GIB, "too little free memory");
-    runOnEachPool(steadyJvm(), Burst.class);
+    // A CPU driver frees to glibc, which by itself keeps twice the largest chunk under 32 MiB.
+    runOnEachPool(steadyJvm().variable("MALLOC_MMAP_THRESHOLD_", "131072"), Burst.class);
   }
 
   @Test
