@@ -50,7 +50,9 @@
     <maven.deploy.skip>${maven.install.skip}</maven.deploy.skip>
     <maven.source.skip>${maven.install.skip}</maven.source.skip>
     <maven.javadoc.skip>${maven.install.skip}</maven.javadoc.skip>
-    <maven.compiler.release>25</maven.compiler.release>
+    <!-- The first Java with the final FFM API. Tests that bin/test-platforms runs keep to it too. -->
+    <maven.compiler.release>22</maven.compiler.release>
+    <maven.compiler.testRelease>25</maven.compiler.testRelease>
     <eclipse-collections.version>13.0.0</eclipse-collections.version>
     <lwjgl.version>3.4.3</lwjgl.version>
     <!-- Most test JVMs end before the optimizing compiler has paid for itself. -->

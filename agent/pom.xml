@@ -12,6 +12,8 @@
   <description>A Java agent that puts ONNX Runtime and DJL's PyTorch on the host pool.</description>
 
   <properties>
+    <!-- For the class-file API and scoped values. -->
+    <maven.compiler.release>25</maven.compiler.release>
     <djl.version>0.36.0</djl.version>
     <pytorch.version>2.7.1</pytorch.version>
     <!-- The tests need the engines' natives, which the profile below brings. -->

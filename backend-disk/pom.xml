@@ -11,6 +11,10 @@
   <artifactId>sluice-backend-disk</artifactId>
   <description>The disk pool: memory-mapped files.</description>
 
+  <properties>
+    <maven.compiler.testRelease>${maven.compiler.release}</maven.compiler.testRelease>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>dev.sluice</groupId>

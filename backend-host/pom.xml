@@ -11,6 +11,10 @@
   <artifactId>sluice-backend-host</artifactId>
   <description>The host pool: RAM.</description>
 
+  <properties>
+    <maven.compiler.testRelease>${maven.compiler.release}</maven.compiler.testRelease>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>dev.sluice</groupId>

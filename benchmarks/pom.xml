@@ -12,6 +12,7 @@
   <description>Sluice beside its peers. bin/bench and the check bundle run them; the build only compiles them.</description>
 
   <properties>
+    <maven.compiler.release>25</maven.compiler.release>
     <maven.install.skip>true</maven.install.skip>
     <jmh.version>1.37</jmh.version>
     <netty.version>4.2.21.Final</netty.version>

@@ -11,6 +11,10 @@
   <artifactId>sluice-cli</artifactId>
   <description>The sluice command.</description>
 
+  <properties>
+    <maven.compiler.testRelease>${maven.compiler.release}</maven.compiler.testRelease>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>dev.sluice</groupId>

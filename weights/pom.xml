@@ -11,6 +11,10 @@
   <artifactId>sluice-weights</artifactId>
   <description>Model files to buffers.</description>
 
+  <properties>
+    <maven.compiler.testRelease>${maven.compiler.release}</maven.compiler.testRelease>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>dev.sluice</groupId>

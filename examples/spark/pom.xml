@@ -13,6 +13,7 @@
   <description>A model in slices on Spark's executors. bin/spark-example runs it.</description>
 
   <properties>
+    <maven.compiler.release>25</maven.compiler.release>
     <maven.install.skip>true</maven.install.skip>
     <!-- A local cluster starts its executors from the jars of a Spark home. -->
     <spark.jars>${project.build.directory}/spark/jars</spark.jars>

@@ -12,6 +12,10 @@
   <artifactId>sluice-engines</artifactId>
   <description>The host pool as the CPU allocator of native engines. Not for direct use.</description>
 
+  <properties>
+    <maven.compiler.testRelease>${maven.compiler.release}</maven.compiler.testRelease>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>dev.sluice</groupId>

@@ -36,12 +36,12 @@ final class Child {
       case "no permission" -> lackPermission();
       default -> throw new IllegalArgumentException(arguments[0]);
     }
-    IO.println("passed");
+    System.out.println("passed");
   }
 
   private void hold() throws IOException {
     driver.allocate(MIB).segment().fill((byte) 1);
-    IO.println("holding");
+    System.out.println("holding");
     System.in.readAllBytes();
   }
 

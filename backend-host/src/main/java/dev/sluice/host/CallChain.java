@@ -3,6 +3,7 @@ package dev.sluice.host;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import dev.sluice.internal.Symbols;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -70,7 +71,7 @@ final class CallChain {
   }
 
   private static MemorySegment find(String function) {
-    return Linker.nativeLinker().defaultLookup().findOrThrow(function);
+    return Symbols.inLibc(function);
   }
 
   /** Has the signature of {@code makecontext}. The other two ignore what they do not take. */

@@ -3,6 +3,7 @@ package dev.sluice.opencl;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import dev.sluice.internal.Symbols;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
 import java.lang.foreign.MemoryLayout;
@@ -49,7 +50,7 @@ final class Native {
     static final MethodHandle ALLOC = bind("clSVMAlloc", L, L, L, L, I);
     static final MethodHandle FREE =
         Linker.nativeLinker()
-            .downcallHandle(LIBRARY.findOrThrow("clSVMFree"), FunctionDescriptor.ofVoid(L, L));
+            .downcallHandle(Symbols.in(LIBRARY, "clSVMFree"), FunctionDescriptor.ofVoid(L, L));
   }
 
   /** Apart, since a loader of OpenCL 2.0 lacks only this. */
@@ -258,7 +259,7 @@ final class Native {
 
   private static MethodHandle bind(String name, MemoryLayout result, MemoryLayout... parameters) {
     return Linker.nativeLinker()
-        .downcallHandle(LIBRARY.findOrThrow(name), FunctionDescriptor.of(result, parameters));
+        .downcallHandle(Symbols.in(LIBRARY, name), FunctionDescriptor.of(result, parameters));
   }
 
   /** A downcall throws nothing checked. */

@@ -8,6 +8,7 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import dev.sluice.DeviceException;
 import dev.sluice.internal.Libc;
 import dev.sluice.internal.Platform;
+import dev.sluice.internal.Symbols;
 import java.io.FileReader;
 import java.io.IOException;
 import java.lang.foreign.Arena;
@@ -41,7 +42,7 @@ final class PageProtection {
     static final MethodHandle HANDLE =
         Linker.nativeLinker()
             .downcallHandle(
-                Linker.nativeLinker().defaultLookup().findOrThrow("ioctl"),
+                Symbols.inLibc("ioctl"),
                 FunctionDescriptor.of(JAVA_INT, JAVA_INT, JAVA_LONG, ADDRESS),
                 Linker.Option.firstVariadicArg(2));
   }

@@ -116,7 +116,7 @@ public final class Libc {
 
   private record Function(String name, MemorySegment address) {
     static Function named(String name) {
-      return new Function(name, Linker.nativeLinker().defaultLookup().findOrThrow(name));
+      return new Function(name, Symbols.inLibc(name));
     }
   }
 

@@ -8,6 +8,7 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.InputStreamReader;
 import java.io.Reader;
+import java.io.StringReader;
 import java.io.UncheckedIOException;
 import java.nio.charset.Charset;
 import java.util.ArrayList;
@@ -185,7 +186,7 @@ final class CsvFile {
 
   private List<String> namesIn(String candidate) throws IOException {
     try {
-      return valuesOf(parse(Reader.of(candidate)).iterator().next());
+      return valuesOf(parse(new StringReader(candidate)).iterator().next());
     } catch (UncheckedIOException _) { // A title need not close its quotes.
       return List.of();
     }

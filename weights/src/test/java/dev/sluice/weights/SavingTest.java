@@ -36,7 +36,7 @@ class SavingTest extends ModelTestBase {
   static final class Saver {
     private Saver() {}
 
-    static void main(String[] arguments) throws IOException {
+    public static void main(String[] arguments) throws IOException {
       for (int version = 2; version < 10_000; version++) {
         save(Path.of(arguments[0]), Boolean.parseBoolean(arguments[1]), version);
         System.out.println("saved");
@@ -66,7 +66,7 @@ class SavingTest extends ModelTestBase {
   static final class StalledSaver {
     private StalledSaver() {}
 
-    static void main(String[] arguments) throws IOException {
+    public static void main(String[] arguments) throws IOException {
       Path file = Path.of(arguments[0], "other.safetensors");
       try (var _ = PendingFile.write(file, file, _ -> {})) {
         PendingFile.sweep(Path.of(arguments[0])); // Which must not cost it its lock.

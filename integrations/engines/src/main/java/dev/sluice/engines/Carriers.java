@@ -1,10 +1,10 @@
 package dev.sluice.engines;
 
 import java.lang.management.ManagementFactory;
+import java.lang.management.PlatformManagedObject;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
-import jdk.management.VirtualThreadSchedulerMXBean;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -20,6 +20,9 @@ final class Carriers {
 
   /** How long spare carriers stay, since stalls come in crowds. */
   private static final long LINGER_NANOS = TimeUnit.SECONDS.toNanos(1);
+
+  /** By name, since it came with Java 24. */
+  private static final String SCHEDULER = "jdk.management.VirtualThreadSchedulerMXBean";
 
   /** The calls under way that began in this tick, or an even number of ticks ago. */
   private static volatile @Nullable AtomicInteger recent;
@@ -63,6 +66,14 @@ final class Carriers {
   }
 
   private static void watch(AtomicInteger first) {
+    if (Runtime.version().feature() < 24) {
+      System.getLogger("dev.sluice.engines")
+          .log(
+              System.Logger.Level.WARNING,
+              "a virtual thread runs an engine, and before Java 24 Sluice cannot add a carrier while"
+                  + " it waits for memory, so all may hang; use platform threads, or Java 24");
+      return;
+    }
     AtomicInteger[] counts = {first, new AtomicInteger()};
     int[] stuck = new int[2];
     int spare = 0;
@@ -85,12 +96,18 @@ final class Carriers {
   private static int tryAdd(int carriers) {
     int added = 0;
     try {
-      var scheduler = ManagementFactory.getPlatformMXBean(VirtualThreadSchedulerMXBean.class);
-      scheduler.setParallelism(Math.max(1, scheduler.getParallelism() + carriers));
+      var type = Class.forName(SCHEDULER).asSubclass(PlatformManagedObject.class);
+      Object scheduler = ManagementFactory.getPlatformMXBean(type);
+      int now = (int) type.getMethod("getParallelism").invoke(scheduler);
+      type.getMethod("setParallelism", int.class).invoke(scheduler, Math.max(1, now + carriers));
       added = carriers;
       Thread.startVirtualThread(() -> {}); // The scheduler starts a carrier only for new work.
     } catch (OutOfMemoryError e) {
       // The next tick tries again.
+    } catch (ReflectiveOperationException e) {
+      if (!(e.getCause() instanceof OutOfMemoryError)) {
+        throw new IllegalStateException("cannot add a carrier of virtual threads", e);
+      }
     }
     return added;
   }

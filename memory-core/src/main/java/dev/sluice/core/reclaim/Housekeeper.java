@@ -49,7 +49,7 @@ public final class Housekeeper {
   private static final ScheduledThreadPoolExecutor CLOCK = Workers.clock("sluice-housekeeping");
 
   /** Set while a reclaimer runs, so that one which allocates is not called again from inside. */
-  private static final ScopedValue<Boolean> RECLAIMING = ScopedValue.newInstance();
+  private static final ThreadLocal<Boolean> RECLAIMING = new ThreadLocal<>();
 
   private final Allocator allocator;
   private final Compactor compactor;
@@ -110,14 +110,22 @@ public final class Housekeeper {
   /** Returns whether there is any, and all have ended. */
   boolean askReclaimers(long bytes) {
     boolean haveEnded = true;
-    if (!RECLAIMING.isBound()) {
+    if (RECLAIMING.get() == null) {
       for (Reclaimer reclaimer : reclaimers) {
-        Runnable call =
-            () -> ScopedValue.where(RECLAIMING, true).run(() -> reclaimer.reclaim(bytes));
+        Runnable call = () -> ask(reclaimer, bytes);
         haveEnded &= Callbacks.runAndAwait(() -> guarded("a reclaimer", call));
       }
     }
     return haveEnded && !reclaimers.isEmpty();
+  }
+
+  private static void ask(Reclaimer reclaimer, long bytes) {
+    RECLAIMING.set(true);
+    try {
+      reclaimer.reclaim(bytes);
+    } finally {
+      RECLAIMING.remove();
+    }
   }
 
   void noteRefusal() {
