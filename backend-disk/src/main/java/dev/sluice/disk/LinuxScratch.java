@@ -8,6 +8,7 @@ import dev.sluice.internal.Libc;
 import dev.sluice.internal.Sizes;
 import dev.sluice.spi.SparseChunk;
 import java.io.IOException;
+import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -24,6 +25,13 @@ final class LinuxScratch implements SparseChunk {
    * for its whole folio. With smaller granules, a store beside a hole would fault on a full disk.
    */
   private static final long GRANULE_BYTES = 2 * Sizes.MIB;
+
+  private static final long ZEROS_BYTES = 256 * Sizes.KIB;
+
+  /** As {@link Libc#posixFallocate}. */
+  interface Fallocate {
+    void claim(int fd, long offset, long bytes) throws ErrnoException;
+  }
 
   private final ScratchFolder folder;
   private final int fd;
@@ -144,8 +152,20 @@ final class LinuxScratch implements SparseChunk {
 
   /** Claims all of a range or, since a file system keeps what it got before it ran out, none. */
   void claim(long offset, long bytes) {
+    claim(offset, bytes, Libc::posixFallocate);
+  }
+
+  void claim(long offset, long bytes, Fallocate fallocate) {
     try {
-      Libc.posixFallocate(fd, offset, bytes);
+      try {
+        fallocate.claim(fd, offset, bytes);
+      } catch (ErrnoException e) {
+        switch (e.errno()) {
+          // The file system lacks it, and the C library does not stand in: glibc does, musl not.
+          case EOPNOTSUPP, EINVAL -> writeZeros(offset, bytes);
+          default -> throw e;
+        }
+      }
     } catch (ErrnoException e) {
       decommit(offset, bytes);
       try {
@@ -156,6 +176,18 @@ final class LinuxScratch implements SparseChunk {
       throw failure(folder, bytes, e);
     }
     fileBytes = Math.max(fileBytes, offset + bytes);
+  }
+
+  private void writeZeros(long offset, long bytes) throws ErrnoException {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment zeros = arena.allocate(ZEROS_BYTES);
+      for (long done = 0; done < bytes; ) {
+        done +=
+            Libc.pwrite(fd, zeros.asSlice(0, Math.min(ZEROS_BYTES, bytes - done)), offset + done);
+      }
+    }
+    // Only now does a file server say that it has no room.
+    Libc.msync(segment.asSlice(offset, bytes));
   }
 
   @Override

@@ -56,6 +56,7 @@ final class Child {
       assertNoRoom(() -> range.commit(0, 16 * MIB));
       // As when another process takes the room between the check and the claim.
       assertNoRoom(() -> range.claim(0, 16 * MIB));
+      assertNoRoom(() -> range.claim(0, 16 * MIB, LinuxScratchTest::lackFallocate));
       range.commit(32 * MIB, 2 * MIB);
       assertNoRoom(() -> range.claim(0, 16 * MIB));
       assertThat(driver.freeBytes()).isBetween(free - 3 * MIB, free - 2 * MIB);
@@ -79,6 +80,7 @@ final class Child {
     assertNoRoom(() -> driver.allocate(16 * MIB));
     if (driver.reserve(GIB) instanceof LinuxScratch range) {
       assertNoRoom(() -> range.commit(0, 16 * MIB));
+      assertNoRoom(() -> range.claim(0, 16 * MIB, LinuxScratchTest::lackFallocate));
       range.commit(0, MIB);
       range.segment().asSlice(0, MIB).fill((byte) 1);
     }

@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeFalse;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import dev.sluice.internal.ErrnoException;
 import dev.sluice.internal.Libc;
 import java.io.IOException;
 import java.lang.foreign.Arena;
@@ -20,6 +21,7 @@ import org.junit.jupiter.api.io.TempDir;
 @EnabledIf(value = "dev.sluice.internal.Platform#usesLibc", disabledReason = "needs Linux")
 class LinuxScratchTest {
   @TempDir Path folder;
+  private int descriptor;
 
   @Test
   void aDecommitPunchesAHoleAndSparesItsNeighbours() {
@@ -38,6 +40,44 @@ class LinuxScratchTest {
       assertThat(range.segment().get(JAVA_LONG, start + 4 * MIB)).isEqualTo(-1);
     } finally {
       range.release();
+    }
+  }
+
+  @Test
+  void withoutFallocateAClaimWritesItsRangeAndSparesItsNeighbours() throws IOException {
+    LinuxScratch range = LinuxScratch.reserve(new ScratchFolder(folder.toString()), GIB);
+    try {
+      range.claim(0, 2 * MIB, LinuxScratchTest::lackFallocate);
+      range.claim(4 * MIB, 2 * MIB + 5, LinuxScratchTest::lackFallocate);
+      range.segment().asSlice(0, 2 * MIB).fill((byte) -1);
+      range.segment().asSlice(4 * MIB, 2 * MIB + 5).fill((byte) -1);
+      range.claim(
+          2 * MIB,
+          2 * MIB,
+          (fd, offset, bytes) -> {
+            descriptor = fd;
+            lackFallocate(fd, offset, bytes);
+          });
+      assertThat(Libc.length(descriptor)).isEqualTo(6 * MIB + 5);
+      assertThat(Libc.nextHole(descriptor, 0)).isEqualTo(6 * MIB + 5);
+      assertThat(range.segment().get(JAVA_LONG, 2 * MIB - 8)).isEqualTo(-1);
+      assertThat(range.segment().get(JAVA_LONG, 2 * MIB)).isZero();
+      assertThat(range.segment().get(JAVA_LONG, 4 * MIB)).isEqualTo(-1);
+    } finally {
+      range.release();
+    }
+  }
+
+  /** Fails as musl does on NFSv3, by asking a file system that has no such call. */
+  static void lackFallocate(int fd, long offset, long bytes) throws ErrnoException {
+    int other = Libc.open(Path.of("/proc/self/comm"), Libc.O_RDWR);
+    try {
+      Libc.punchHole(other, offset, bytes);
+    } catch (ErrnoException e) {
+      assertThat(e.errno()).isEqualTo(ErrnoException.Errno.EOPNOTSUPP);
+      throw e;
+    } finally {
+      Libc.close(other);
     }
   }
 

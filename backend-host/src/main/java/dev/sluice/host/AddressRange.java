@@ -18,6 +18,9 @@ import org.jspecify.annotations.Nullable;
  * that reaches {@code vm.max_map_count} (65,530 by default) dies. So all ranges share a budget of
  * runs. Once it is spent, a new hole is emptied but stays accessible, and a new island is joined to
  * its neighbour.
+ *
+ * <p>Where the kernel charges every writable page against a commit limit, a page that was once
+ * written stays charged whatever its protection. There a hole is mapped anew.
  */
 final class AddressRange extends AnonymousRange {
   static final int MAX_RUNS = 4096;
@@ -33,25 +36,35 @@ final class AddressRange extends AnonymousRange {
   private final BitSet hasRecycled = new BitSet();
 
   private final PageRecycler recycler;
+  private final boolean isCharged;
 
-  private AddressRange(Headroom headroom, PageRecycler recycler, MemorySegment segment) {
+  private AddressRange(
+      Headroom headroom, PageRecycler recycler, MemorySegment segment, boolean isCharged) {
     super(headroom, segment, Libc.MADV_HUGEPAGE);
     this.recycler = recycler;
+    this.isCharged = isCharged;
   }
 
   /** Returns null if the process has no such range to spare. */
   static @Nullable AddressRange reserve(Headroom headroom, PageRecycler recycler, long bytes) {
+    return reserve(headroom, recycler, bytes, Libc.isOvercommitOff());
+  }
+
+  static @Nullable AddressRange reserve(
+      Headroom headroom, PageRecycler recycler, long bytes, boolean isCharged) {
     if (bytes / GRANULE_BYTES >= Integer.MAX_VALUE || !Libc.canReserveAhead(bytes)) {
       return null;
     }
     AddressRange range;
     try {
-      range = new AddressRange(headroom, recycler, Libc.reserve(bytes));
+      range = new AddressRange(headroom, recycler, Libc.reserve(bytes, isCharged), isCharged);
     } catch (ErrnoException e) {
       return null;
     }
     try {
-      range.touchOnce();
+      if (!isCharged) { // There the write would split its page off, and keep it charged.
+        range.touchOnce();
+      }
       return range;
     } catch (ErrnoException e) {
       range.release();
@@ -151,7 +164,12 @@ final class AddressRange extends AnonymousRange {
       return;
     }
     try {
-      Libc.mprotect(granules(from, to), Libc.PROT_NONE);
+      if (isCharged) {
+        Libc.reserveOver(granules(from, to));
+        Libc.madvise(granules(from, to), Libc.MADV_HUGEPAGE);
+      } else {
+        Libc.mprotect(granules(from, to), Libc.PROT_NONE);
+      }
     } catch (ErrnoException e) {
       return; // The memory has gone back, and a commit sets the protection whatever it was.
     }

@@ -4,7 +4,6 @@ import dev.sluice.Pool;
 import dev.sluice.internal.Platform;
 import dev.sluice.spi.Backend;
 import dev.sluice.spi.Driver;
-import java.nio.file.Path;
 import java.util.List;
 
 /** Provides the host pool, whose one device is the machine's RAM. Thread-safe. */
@@ -19,7 +18,7 @@ public final class HostBackend implements Backend {
 
   @Override
   public List<Driver> open() {
-    Capacity capacity = Capacity.of(Path.of("/"));
+    Capacity capacity = Capacity.ofThisMachine();
     return List.of(new HostDriver(capacity, new Headroom(capacity), Platform.usesLibc()));
   }
 }

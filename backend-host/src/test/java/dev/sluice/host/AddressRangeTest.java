@@ -15,6 +15,7 @@ import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.List;
 import java.util.Random;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledIf;
@@ -58,6 +59,32 @@ class AddressRangeTest {
     assertThat(protections()).containsExactly("---p", "rw-p", "---p", "rw-p", "---p");
     assertThat(range.segment().get(JAVA_LONG, 40 * GIB + MIB - 8)).isEqualTo(-1);
     assertThat(range.segment().get(JAVA_LONG, 40 * GIB + 5 * MIB)).isEqualTo(-1);
+  }
+
+  /** The kernel accounts for such a range as it does for all under vm.overcommit_memory=2. */
+  @Test
+  void aDecommitGivesCommitChargeBack() throws IOException {
+    range.release();
+    range = AddressRange.reserve(headroom, recycler, 64 * GIB, /* isCharged= */ true);
+    assertThat(chargedBytes()).isZero();
+    for (int round = 0; round < 2; round++) {
+      range.commit(GIB, 8 * MIB);
+      range.segment().asSlice(GIB, 8 * MIB).fill((byte) -1);
+      assertThat(chargedBytes()).isEqualTo(8 * MIB);
+
+      assertThat(range.decommit(GIB + MIB, 4 * MIB)).isTrue();
+      assertThat(chargedBytes()).isEqualTo(4 * MIB);
+      assertThat(range.segment().get(JAVA_LONG, GIB + MIB - 8)).isEqualTo(-1);
+      assertThat(range.segment().get(JAVA_LONG, GIB + 5 * MIB)).isEqualTo(-1);
+
+      range.commit(GIB + MIB, 4 * MIB);
+      assertThat(range.segment().get(JAVA_LONG, GIB + MIB)).isZero();
+      assertThat(protections()).containsExactly("---p", "rw-p", "---p");
+
+      recycler.run(() -> assertThat(range.decommit(GIB, 8 * MIB)).isTrue());
+      assertThat(chargedBytes()).isZero();
+      assertThat(statistics("VmFlags:")).singleElement().asString().contains(" dd");
+    }
   }
 
   @Test
@@ -163,6 +190,15 @@ class AddressRangeTest {
         .filter(this::overlapsRange)
         .map(line -> line.split(" ", 3)[1])
         .toList();
+  }
+
+  private long chargedBytes() throws IOException {
+    List<String> sizes = statistics("Size:");
+    List<String> flags = statistics("VmFlags:");
+    return IntStream.range(0, sizes.size())
+        .filter(i -> flags.get(i).contains(" ac"))
+        .mapToLong(i -> Long.parseLong(sizes.get(i).replaceAll("\\D", "")) * KIB)
+        .sum();
   }
 
   private long residentBytes() throws IOException {

@@ -8,6 +8,8 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.DisabledOnOs;
+import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Each test lays out the /proc and /sys of a machine with 64 GiB, of which 48 are available. */
@@ -75,6 +77,7 @@ class CapacityTest {
   }
 
   @Test
+  @DisabledOnOs(value = OS.WINDOWS, disabledReason = "no file name has a colon")
   void anAncestorsLimitIsSharedWithSiblings() throws IOException {
     process("0::/pods.slice/a:b.scope/main", V2_MOUNT);
     version2("sys/fs/cgroup/pods.slice", 16 * GIB, 16, 2);
@@ -170,8 +173,7 @@ class CapacityTest {
   @Test
   void thisMachineHasNoMoreThanTheJvmFinds() {
     // The JVM misses some limits on ancestors.
-    assertThat(Capacity.of(Path.of("/")).totalBytes())
-        .isBetween(1L, new JvmCapacity().totalBytes());
+    assertThat(Capacity.ofThisMachine().totalBytes()).isBetween(1L, new JvmCapacity().totalBytes());
   }
 
   private void expect(long totalGib, long freeGib) {

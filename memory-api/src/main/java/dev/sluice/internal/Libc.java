@@ -141,9 +141,20 @@ public final class Libc {
 
   /** Maps an inaccessible range, aligned to 2 MiB, that the kernel accounts no memory to. */
   public static MemorySegment reserve(long bytes) throws ErrnoException {
+    return reserve(bytes, false);
+  }
+
+  /**
+   * Maps such a range.
+   *
+   * @param isCharged whether a part counts against the commit limit once it is writable, as it
+   *     always does if {@link #isOvercommitOff}
+   */
+  public static MemorySegment reserve(long bytes, boolean isCharged) throws ErrnoException {
     long pages = Sizes.alignUp(bytes, PAGE_BYTES);
     long padded = pages + RESERVATION_ALIGNMENT;
-    long start = mmap(padded, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (isCharged ? 0 : MAP_NORESERVE);
+    long start = mmap(padded, PROT_NONE, flags, -1, 0);
     long aligned = Sizes.alignUp(start, RESERVATION_ALIGNMENT);
     // Padding that cannot be unmapped wastes only addresses.
     if (aligned > start) {
@@ -151,6 +162,18 @@ public final class Libc {
     }
     callUnchecked(MUNMAP, aligned + pages, start + padded - (aligned + pages), 0);
     return excludeFromDumps(segment(aligned, bytes));
+  }
+
+  /** Replaces a part of a charged range with an inaccessible one, which ends its charge. */
+  public static void reserveOver(MemorySegment range) throws ErrnoException {
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    call(MMAP, range.address(), range.byteSize(), PROT_NONE, flags, -1, 0);
+    excludeFromDumps(range);
+  }
+
+  /** Returns whether {@code vm.overcommit_memory} is 2. */
+  public static boolean isOvercommitOff() {
+    return Mappings.firstNumberIn("/proc/sys/vm/overcommit_memory", 0) == 2;
   }
 
   /** Maps zeroed memory for reading and writing. */
