@@ -12,6 +12,10 @@
   <name>${project.artifactId}</name>
   <description>Model files to buffers.</description>
 
+  <properties>
+    <maven.compiler.testRelease>${maven.compiler.release}</maven.compiler.testRelease>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>dev.sluice</groupId>

@@ -36,12 +36,12 @@ final class Child {
       case "no permission" -> lackPermission();
       default -> throw new IllegalArgumentException(arguments[0]);
     }
-    IO.println("passed");
+    System.out.println("passed");
   }
 
   private void hold() throws IOException {
     driver.allocate(MIB).segment().fill((byte) 1);
-    IO.println("holding");
+    System.out.println("holding");
     System.in.readAllBytes();
   }
 
@@ -56,6 +56,7 @@ final class Child {
       assertNoRoom(() -> range.commit(0, 16 * MIB));
       // As when another process takes the room between the check and the claim.
       assertNoRoom(() -> range.claim(0, 16 * MIB));
+      assertNoRoom(() -> range.claim(0, 16 * MIB, LinuxScratchTest::lackFallocate));
       range.commit(32 * MIB, 2 * MIB);
       assertNoRoom(() -> range.claim(0, 16 * MIB));
       assertThat(driver.freeBytes()).isBetween(free - 3 * MIB, free - 2 * MIB);
@@ -79,6 +80,7 @@ final class Child {
     assertNoRoom(() -> driver.allocate(16 * MIB));
     if (driver.reserve(GIB) instanceof LinuxScratch range) {
       assertNoRoom(() -> range.commit(0, 16 * MIB));
+      assertNoRoom(() -> range.claim(0, 16 * MIB, LinuxScratchTest::lackFallocate));
       range.commit(0, MIB);
       range.segment().asSlice(0, MIB).fill((byte) 1);
     }
