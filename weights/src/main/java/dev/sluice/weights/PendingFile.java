@@ -1,12 +1,15 @@
 package dev.sluice.weights;
 
+import java.io.File;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.nio.channels.FileChannel;
 import java.nio.channels.OverlappingFileLockException;
 import java.nio.file.AccessDeniedException;
 import java.nio.file.DirectoryStream;
+import java.nio.file.FileSystemException;
 import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.nio.file.StandardOpenOption;
@@ -15,6 +18,7 @@ import java.nio.file.attribute.PosixFileAttributeView;
 import java.nio.file.attribute.PosixFilePermission;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.time.Instant;
+import java.util.Objects;
 import java.util.Set;
 import java.util.UUID;
 import org.jspecify.annotations.Nullable;
@@ -37,6 +41,9 @@ final class PendingFile implements AutoCloseable {
           + "-"
           + ProcessHandle.current().info().startInstant().orElse(Instant.EPOCH).toEpochMilli()
           + "-";
+
+  private static final String IN_USE =
+      "Windows keeps a file that is mapped or open in any process, or read-only";
 
   private final Path hidden;
   private final Path target;
@@ -87,12 +94,14 @@ final class PendingFile implements AutoCloseable {
       throws IOException {
     while (true) {
       PendingFile file = new PendingFile(target, attributes);
+      boolean isLocked;
       try {
-        file.channel.lock();
+        // An interrupt inside lock() can leave the file open under Wine, and so undeleted.
+        isLocked = file.channel.tryLock() != null;
       } catch (IOException _) {
         return file; // Where there are no locks, a sweep gets none either, and deletes nothing.
       }
-      if (!Files.notExists(file.hidden)) {
+      if (isLocked && !Files.notExists(file.hidden)) {
         return file;
       }
       file.close(); // A sweep came before the lock.
@@ -130,14 +139,29 @@ final class PendingFile implements AutoCloseable {
     try {
       Files.deleteIfExists(file);
     } catch (IOException e) {
+      String hint = mayBeInUse(e) ? ": " + IN_USE + "; the next save tries again" : "";
       System.getLogger("dev.sluice.weights")
-          .log(System.Logger.Level.WARNING, "cannot delete " + file, e);
+          .log(System.Logger.Level.WARNING, "cannot delete " + file + hint, e);
     }
+  }
+
+  private static boolean mayBeInUse(IOException failure) {
+    return File.separatorChar == '\\' && !(failure instanceof NoSuchFileException);
   }
 
   /** Gives the file its name, in a way that outlasts a power cut before anything later does. */
   void publish() throws IOException {
-    Files.move(hidden, target, StandardCopyOption.ATOMIC_MOVE);
+    try {
+      Files.move(hidden, target, StandardCopyOption.ATOMIC_MOVE);
+    } catch (FileSystemException e) {
+      String reason =
+          mayBeInUse(e)
+              ? IN_USE + "; close the weights and models that use it, or save to another path"
+              : Objects.requireNonNullElse(
+                  e.getReason(),
+                  e instanceof AccessDeniedException ? "permission denied" : e.toString());
+      throw new ModelFileException(target, "cannot be replaced: " + reason, e);
+    }
     isPublished = true;
     unlock();
     boolean wasInterrupted = Thread.interrupted(); // Or the channel would close unsynced.

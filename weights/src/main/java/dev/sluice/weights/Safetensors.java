@@ -27,7 +27,10 @@ import java.util.Map;
 public final class Safetensors {
   private Safetensors() {}
 
-  /** Saves to one file. A symbolic link is replaced, and not followed. */
+  /**
+   * Saves to one file. A symbolic link is replaced, and not followed. Windows cannot replace a file
+   * that is mapped or open: that is a {@link ModelFileException}, and nothing changes.
+   */
   public static void save(Path file, Collection<Tensor> tensors, Map<String, String> metadata)
       throws IOException {
     List<Tensor> all = checked(tensors, metadata);

@@ -189,7 +189,7 @@ class FoldersTest extends ModelTestBase {
         List.of("ema.pt", "flax_model.msgpack", "optimizer.pt", "pytorch_model.bin")) {
       Files.createFile(place.resolve(name));
     }
-    assertRefused(folder, subfolder, "pytorch_model.bin is", "safetensors.torch.save_file");
+    assertRefused(folder, place.toString(), "pytorch_model.bin is", "safetensors.torch.save_file");
   }
 
   @Test

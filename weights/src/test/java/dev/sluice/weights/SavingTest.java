@@ -23,6 +23,7 @@ import java.util.Map;
 import java.util.UUID;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.DisabledOnOs;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -138,6 +139,7 @@ class SavingTest extends ModelTestBase {
         "safetensors/odd-names.safetensors",
         "npy/v3.npy"
       })
+  @DisabledOnOs(value = OS.WINDOWS, disabledReason = "a mapped file cannot be replaced")
   void aModelSavedOverItsOwnMappingReadsTheSame(String name) throws IOException {
     Path file = Files.copy(MODELS.resolve(name), folder.resolve("m"));
     Map<String, String> metadata = Map.of("long", "é".repeat(10_000));
@@ -152,6 +154,46 @@ class SavingTest extends ModelTestBase {
         }
       }
     }
+  }
+
+  @Test
+  @EnabledOnOs(OS.WINDOWS)
+  void aSaveOverAMappedFileSaysWhyItFailsAndLeavesNothing() throws IOException {
+    Saver.save(folder, false, 1);
+    try (var _ = Weights.load(folder, LoadOptions.mapped())) {
+      assertThatExceptionOfType(ModelFileException.class)
+          .isThrownBy(() -> Saver.save(folder, false, 2))
+          .withMessageContainingAll("model.safetensors", "mapped", "close");
+    }
+    assertThat(files()).containsExactly("model.safetensors");
+    assertThat(versionOfWholeModel()).isOne();
+    Saver.save(folder, false, 3);
+    assertThat(versionOfWholeModel()).isEqualTo(3);
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void shardsReplaceAMappedModel(boolean wasSharded) throws IOException {
+    Saver.save(folder, wasSharded, 1);
+    try (Weights old = Weights.load(folder, LoadOptions.mapped())) {
+      Saver.save(folder, true, 2);
+      assertThat(versionOfWholeModel()).isEqualTo(2);
+      assertThat(bytesOf(old.get("a"))).containsOnly(1);
+    }
+    Saver.save(folder, true, 3);
+    assertThat(files()).hasSize(4);
+  }
+
+  @Test
+  void aFailedRenameNamesTheFileAndLeavesNothing() throws IOException {
+    Path target = folder.resolve("m");
+    try (PendingFile file = PendingFile.write(target, target, _ -> {})) {
+      Files.createDirectories(target.resolve("in the way"));
+      assertThatExceptionOfType(ModelFileException.class)
+          .isThrownBy(file::publish)
+          .withMessageContaining(target + ": cannot be replaced");
+    }
+    assertThat(files()).containsExactly("m");
   }
 
   @Test

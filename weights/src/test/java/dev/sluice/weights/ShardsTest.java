@@ -1,6 +1,7 @@
 package dev.sluice.weights;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.io.IOException;
 import java.nio.charset.Charset;
@@ -65,6 +66,7 @@ class ShardsTest extends ModelTestBase {
     Files.move(index("'a':'1.safetensors'"), folder.resolve("beef"));
     Files.createSymbolicLink(snapshot.resolve("1.safetensors"), Path.of("../../f00d"));
     Path index = Files.createSymbolicLink(snapshot.resolve(INDEX), Path.of("../../beef"));
+    assumeTrue(Files.isSymbolicLink(index), "Wine only pretends to make a link");
     assertLoads(snapshot, "a=1");
     assertLoads(index, "a=1");
     Files.delete(blob);
