@@ -4,6 +4,7 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.ndarray.types.SparseFormat;
 import ai.djl.pytorch.engine.PtNDArray;
 import ai.djl.pytorch.engine.PtNDManager;
 import ai.djl.pytorch.jni.JniUtils;
@@ -30,12 +31,18 @@ import java.nio.ShortBuffer;
  * <p>An array belongs to its manager, and a buffer to the caller. Memory that they share lives
  * until the last buffer, array or view on it is closed, in any order and under any manager.
  *
+ * <p>With a build of PyTorch that lacks the functions for sharing, as on Windows, the result is a
+ * copy, and a warning is logged once. An array then lies in PyTorch's memory, and not in the pool.
+ *
  * <p>Another engine's manager or array, a type that the engine lacks, and a shape that is negative,
  * overflows or does not match the data are each an {@link IllegalArgumentException}. A closed
  * manager, array or buffer is an {@link IllegalStateException}.
  */
 public final class Djl {
   private static final int STRIDED_LAYOUT = 0;
+
+  /** The most that a Java array holds. */
+  private static final long MAX_COPY_BYTES = Integer.MAX_VALUE - 8;
 
   private Djl() {}
 
@@ -124,7 +131,10 @@ public final class Djl {
     }
     ElementType type = ElementType.of(tensor.getDataType());
     long bytes = type.bytesOf(tensor.getShape().getShape());
-    Libtorch torch = Libtorch.get();
+    Libtorch torch = Libtorch.find();
+    if (torch == null) {
+      return copyOut(tensor, bytes);
+    }
     // The array's own manager may be capped, and would keep the steps below.
     try (NDManager scratch = NDManager.newBaseManager(ai.djl.Device.cpu(), "PyTorch")) {
       PtNDArray same = new PtNDArray(checked(scratch), torch.retain(tensor.getHandle()));
@@ -177,14 +187,11 @@ public final class Djl {
   }
 
   private static NDArray share(PtNDManager manager, Buffer buffer, long[] shape, ElementType type) {
-    long handle = Libtorch.get().share(buffer, Layout.of(type.dlpack, shape));
-    PtNDArray array;
-    try {
-      array = new PtNDArray(manager, handle);
-    } catch (IllegalStateException closedOrCapped) {
-      JniUtils.deleteNDArray(handle);
-      throw closedOrCapped;
-    }
+    Libtorch torch = Libtorch.find();
+    PtNDArray array =
+        torch != null && torch.canShare()
+            ? adopt(manager, torch.share(buffer, Layout.of(type.dlpack, shape)))
+            : copyIn(manager, buffer, shape, type);
     if (!manager.isOpen()) {
       array.close(); // DJL misses what is attached while it closes.
       throw closed();
@@ -194,6 +201,58 @@ public final class Djl {
     }
     try (array) {
       return array.toDevice(manager.getDevice(), true);
+    }
+  }
+
+  private static PtNDArray adopt(PtNDManager manager, long handle) {
+    try {
+      return new PtNDArray(manager, handle);
+    } catch (IllegalStateException closedOrCapped) {
+      JniUtils.deleteNDArray(handle);
+      throw closedOrCapped;
+    }
+  }
+
+  /** Clones an alias that does not outlive the lease. */
+  private static PtNDArray copyIn(
+      PtNDManager manager, Buffer buffer, long[] shape, ElementType type) {
+    ai.djl.Device cpu = ai.djl.Device.cpu();
+    try (Lease lease = buffer.lease();
+        NDManager scratch = NDManager.newBaseManager(cpu, "PyTorch")) {
+      // The JNI takes only the address, so the array may be larger than any ByteBuffer.
+      ByteBuffer start = lease.segment().asSlice(0, 1).asByteBuffer();
+      PtNDArray copy =
+          JniUtils.clone(
+              JniUtils.createNdFromByteBuffer(
+                  checked(scratch), start, new Shape(shape), type.djl, SparseFormat.DENSE, cpu));
+      try {
+        copy.attach(manager);
+        return copy;
+      } catch (IllegalStateException closedOrCapped) {
+        copy.close();
+        throw closedOrCapped;
+      }
+    }
+  }
+
+  private static Buffer copyOut(PtNDArray array, long bytes) {
+    array.getHandle(); // Throws if it is closed.
+    if (bytes > MAX_COPY_BYTES) {
+      throw new UnsupportedOperationException(
+          "this build of PyTorch cannot share an array, and DJL copies at most 2 GiB, not %d bytes; split the array"
+              .formatted(bytes));
+    }
+    if (bytes == 0) {
+      return Pool.HOST.allocate(0);
+    }
+    MemorySegment elements = MemorySegment.ofBuffer(array.toByteBuffer());
+    Buffer buffer = Pool.HOST.allocate(bytes);
+    try (Lease lease = buffer.lease()) {
+      lease.segment().copyFrom(elements);
+      return buffer;
+    } catch (RuntimeException | Error e) {
+      buffer.close();
+      throw e;
     }
   }
 

@@ -3,6 +3,7 @@ package dev.sluice.djl;
 import static java.lang.foreign.ValueLayout.ADDRESS;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
+import static java.util.Objects.requireNonNull;
 
 import ai.djl.pytorch.jni.JniUtils;
 import ai.djl.pytorch.jni.LibUtils;
@@ -18,6 +19,8 @@ import java.lang.foreign.SegmentAllocator;
 import java.lang.foreign.SymbolLookup;
 import java.lang.invoke.MethodHandle;
 import java.nio.file.Path;
+import java.util.Optional;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -38,9 +41,16 @@ final class Libtorch {
   /** {@code c10::ScalarType::BFloat16}. */
   private static final int BFLOAT16 = 15;
 
-  private static volatile @Nullable Libtorch instance;
+  static final String FROM_DLPACK = "_ZN2at10fromDLPackEP15DLManagedTensor";
 
-  private final MethodHandle fromDlPack;
+  /** The functions, or why there are none. */
+  private record Binding(@Nullable Libtorch torch, String problem) {}
+
+  private static volatile @Nullable Binding binding;
+
+  /** Windows and later versions of PyTorch have it under other names. */
+  private final @Nullable MethodHandle fromDlPack;
+
   private final MethodHandle newTensor;
   private final MethodHandle newHandle;
   private final MethodHandle dataPointer;
@@ -49,15 +59,12 @@ final class Libtorch {
   private final MethodHandle reinterpret;
   private final MethodHandle copy;
 
-  private Libtorch() {
-    Path file = Path.of(LibUtils.getLibtorchPath(), System.mapLibraryName("torch_cpu"));
-    SymbolLookup library = SymbolLookup.libraryLookup(file, Arena.global());
+  private Libtorch(SymbolLookup library) {
     FunctionDescriptor getter = FunctionDescriptor.of(JAVA_INT, JAVA_LONG, ADDRESS);
     fromDlPack =
-        bind(
-            library,
-            "_ZN2at10fromDLPackEP15DLManagedTensor",
-            FunctionDescriptor.of(RETURNED_TENSOR, ADDRESS));
+        library.find(FROM_DLPACK).isEmpty()
+            ? null
+            : bind(library, FROM_DLPACK, FunctionDescriptor.of(RETURNED_TENSOR, ADDRESS));
     newTensor =
         bind(
             library,
@@ -80,26 +87,74 @@ final class Libtorch {
             FunctionDescriptor.of(JAVA_INT, JAVA_LONG, JAVA_LONG, JAVA_INT));
   }
 
-  /** Binds the functions on first use. The engine must have started. */
+  /** Returns null if this PyTorch lacks its C interface. The engine must have started. */
+  static @Nullable Libtorch find() {
+    return binding().torch();
+  }
+
+  /** For what no copy can replace. */
   static Libtorch get() {
-    Libtorch bound = instance;
-    if (bound == null) {
-      bound = new Libtorch();
-      instance = bound;
+    Binding bound = binding();
+    if (bound.torch() == null) {
+      throw new UnsupportedOperationException(bound.problem() + "; use PyTorch 2.7.1");
     }
+    return bound.torch();
+  }
+
+  private static Binding binding() {
+    Binding bound = binding;
+    return bound != null ? bound : bindOnce();
+  }
+
+  private static synchronized Binding bindOnce() {
+    Binding bound = binding;
+    return bound != null ? bound : bindWithout(_ -> false);
+  }
+
+  /** For tests: binds anew, as if PyTorch lacked some symbols. */
+  static void hide(Predicate<String> symbols) {
+    var _ = bindWithout(symbols);
+  }
+
+  private static synchronized Binding bindWithout(Predicate<String> hidden) {
+    Binding bound;
+    try {
+      Path file = Path.of(LibUtils.getLibtorchPath(), System.mapLibraryName("torch_cpu"));
+      SymbolLookup library = SymbolLookup.libraryLookup(file, Arena.global());
+      Libtorch torch =
+          new Libtorch(name -> hidden.test(name) ? Optional.empty() : library.find(name));
+      if (!torch.canShare()) {
+        warn(lacking(FROM_DLPACK) + ", so each array is a copy of its buffer");
+      }
+      bound = new Binding(torch, "");
+    } catch (UnsupportedOperationException | IllegalArgumentException e) {
+      String problem = String.valueOf(e.getMessage());
+      warn(problem + ", so arrays and buffers are copies of each other");
+      bound = new Binding(null, problem);
+    }
+    binding = bound;
     return bound;
+  }
+
+  private static void warn(String problem) {
+    System.getLogger("dev.sluice.djl")
+        .log(
+            System.Logger.Level.WARNING,
+            problem + "; arrays lie in PyTorch's memory. PyTorch 2.7.1 for Linux shares memory");
+  }
+
+  private static String lacking(String symbol) {
+    return "this build of PyTorch %s lacks %s".formatted(LibUtils.getVersion(), symbol);
   }
 
   private static MethodHandle bind(SymbolLookup library, String name, FunctionDescriptor type) {
     MemorySegment function =
-        library
-            .find(name)
-            .orElseThrow(
-                () ->
-                    new UnsupportedOperationException(
-                        "this build of PyTorch %s lacks %s; use PyTorch 2.7.1 for Linux"
-                            .formatted(LibUtils.getVersion(), name)));
+        library.find(name).orElseThrow(() -> new UnsupportedOperationException(lacking(name)));
     return Linker.nativeLinker().downcallHandle(function, type);
+  }
+
+  boolean canShare() {
+    return fromDlPack != null;
   }
 
   /**
@@ -107,12 +162,13 @@ final class Libtorch {
    * layout's type: a C++ exception here would end the process.
    */
   long share(Buffer buffer, Layout layout) {
+    MethodHandle convert = requireNonNull(fromDlPack);
     MemorySegment managed = DLPack.exportLegacy(buffer, layout);
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment out = arena.allocate(JAVA_LONG);
       check((int) newTensor.invokeExact(out));
       long handle = out.get(JAVA_LONG, 0);
-      var tensor = (MemorySegment) fromDlPack.invokeExact((SegmentAllocator) arena, managed);
+      var tensor = (MemorySegment) convert.invokeExact((SegmentAllocator) arena, managed);
       // A move: the undefined tensor that this overwrites holds no count.
       word(handle).set(JAVA_LONG, 0, tensor.get(JAVA_LONG, 0));
       return handle;
