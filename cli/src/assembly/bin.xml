@@ -13,6 +13,12 @@
       <fileMode>0755</fileMode>
     </file>
     <file>
+      <source>../bin/sluice.cmd</source>
+      <outputDirectory>bin</outputDirectory>
+      <fileMode>0644</fileMode>
+      <lineEnding>crlf</lineEnding>
+    </file>
+    <file>
       <source>../bin/java-home</source>
       <outputDirectory>bin</outputDirectory>
       <fileMode>0755</fileMode>

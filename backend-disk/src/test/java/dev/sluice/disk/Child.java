@@ -27,14 +27,18 @@ final class Child {
   private final FileDriver driver =
       (FileDriver) ServiceLoader.load(Backend.class).findFirst().orElseThrow().open().getFirst();
 
-  void main(String[] arguments) throws IOException {
-    switch (arguments[0]) {
+  public static void main(String[] arguments) throws IOException {
+    new Child().run(arguments[0]);
+  }
+
+  private void run(String scenario) throws IOException {
+    switch (scenario) {
       case "hold" -> hold();
       case "small volume" -> fillSmallVolume();
       case "file size limit" -> exceedFileSizeLimit();
       case "odd names" -> mapOddNames();
       case "no permission" -> lackPermission();
-      default -> throw new IllegalArgumentException(arguments[0]);
+      default -> throw new IllegalArgumentException(scenario);
     }
     System.out.println("passed");
   }

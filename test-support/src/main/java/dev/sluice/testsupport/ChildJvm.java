@@ -11,6 +11,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Predicate;
+import java.util.stream.Stream;
 
 /**
  * A JVM as a user starts it: on the tests' class path, with none of their system properties, and
@@ -19,6 +20,10 @@ import java.util.function.Predicate;
 public final class ChildJvm {
   /** Whether the build has {@code -DfullSize}, which runs some tests for minutes. */
   public static final boolean FULL_SIZE = Boolean.getBoolean("fullSize");
+
+  /** What every JVM needs where {@code bin/test-platforms} runs the tests. */
+  public static final List<String> PLATFORM_OPTIONS =
+      Stream.ofNullable(System.getProperty("child.jvm.option")).toList();
 
   private final ProcessBuilder process = new ProcessBuilder();
   private final Map<String, String> environment = process.environment();
@@ -31,6 +36,7 @@ public final class ChildJvm {
     option("--enable-native-access=ALL-UNNAMED");
     option("-XX:TieredStopAtLevel=1");
     option("-DfullSize=" + FULL_SIZE);
+    option(PLATFORM_OPTIONS.toArray(String[]::new));
     variable("DJL_OFFLINE", "true");
     variable("OPT_OUT_TRACKING", "true");
     variable("ORT_DISABLE_TELEMETRY", "1");
