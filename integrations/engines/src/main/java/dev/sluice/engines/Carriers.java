@@ -21,6 +21,9 @@ final class Carriers {
   /** How long spare carriers stay, since stalls come in crowds. */
   private static final long LINGER_NANOS = TimeUnit.SECONDS.toNanos(1);
 
+  /** Enough to fill a submission queue within seconds, if none is empty. */
+  private static final int NUDGES = 32;
+
   /** By name, since it came with Java 24. */
   private static final String SCHEDULER = "jdk.management.VirtualThreadSchedulerMXBean";
 
@@ -56,10 +59,7 @@ final class Carriers {
     AtomicInteger known = recent;
     AtomicInteger first = known != null ? known : new AtomicInteger();
     if (known == null) {
-      Thread thread = new Thread(null, () -> watch(first), "sluice-carriers", 0, false);
-      thread.setDaemon(true);
-      thread.setContextClassLoader(null);
-      thread.start();
+      startDaemon(() -> watch(first));
       recent = first;
     }
     return first;
@@ -89,26 +89,68 @@ final class Carriers {
         neededAt = System.nanoTime();
         spare += needed == spare ? 0 : tryAdd(needed - spare);
       }
+      if (needed > 0) {
+        startIdleCarrier();
+      }
     }
   }
 
   /** Returns the change that it has made. */
   private static int tryAdd(int carriers) {
-    int added = 0;
     try {
-      var type = Class.forName(SCHEDULER).asSubclass(PlatformManagedObject.class);
-      Object scheduler = ManagementFactory.getPlatformMXBean(type);
-      int now = (int) type.getMethod("getParallelism").invoke(scheduler);
-      type.getMethod("setParallelism", int.class).invoke(scheduler, Math.max(1, now + carriers));
-      added = carriers;
-      Thread.startVirtualThread(() -> {}); // The scheduler starts a carrier only for new work.
-    } catch (OutOfMemoryError e) {
-      // The next tick tries again.
-    } catch (ReflectiveOperationException e) {
-      if (!(e.getCause() instanceof OutOfMemoryError)) {
-        throw new IllegalStateException("cannot add a carrier of virtual threads", e);
-      }
+      int wanted = Math.max(1, (int) read("getParallelism") + carriers);
+      Class<? extends PlatformManagedObject> type = schedulerType();
+      type.getMethod("setParallelism", int.class)
+          .invoke(ManagementFactory.getPlatformMXBean(type), wanted);
+      return carriers;
+    } catch (OutOfMemoryError | ReflectiveOperationException e) {
+      throwUnlessOutOfMemory(e);
+      return 0;
     }
-    return added;
+  }
+
+  /**
+   * The scheduler starts a carrier only for work that finds its submission queue empty, or fills
+   * it. A thread keeps to one of those queues, so the work comes from a new thread each time.
+   */
+  private static void startIdleCarrier() {
+    try {
+      if (read("getMountedVirtualThreadCount") < read("getParallelism")
+          && read("getQueuedVirtualThreadCount") > 0) {
+        startDaemon(
+            () -> {
+              for (int i = 0; i < NUDGES; i++) {
+                Thread.startVirtualThread(() -> {});
+              }
+            });
+      }
+    } catch (OutOfMemoryError | ReflectiveOperationException e) {
+      throwUnlessOutOfMemory(e);
+    }
+  }
+
+  private static void startDaemon(Runnable task) {
+    Thread thread = new Thread(null, task, "sluice-carriers", 0, false);
+    thread.setDaemon(true);
+    thread.setContextClassLoader(null);
+    thread.start();
+  }
+
+  private static long read(String getter) throws ReflectiveOperationException {
+    Class<? extends PlatformManagedObject> type = schedulerType();
+    Object scheduler = ManagementFactory.getPlatformMXBean(type);
+    return ((Number) type.getMethod(getter).invoke(scheduler)).longValue();
+  }
+
+  private static Class<? extends PlatformManagedObject> schedulerType()
+      throws ClassNotFoundException {
+    return Class.forName(SCHEDULER).asSubclass(PlatformManagedObject.class);
+  }
+
+  /** After a lack of memory, the next tick tries again. */
+  private static void throwUnlessOutOfMemory(Throwable e) {
+    if (!(e instanceof OutOfMemoryError || e.getCause() instanceof OutOfMemoryError)) {
+      throw new IllegalStateException("cannot add a carrier of virtual threads", e);
+    }
   }
 }
