@@ -251,7 +251,10 @@ class ReportPageTest {
     String unusedRange =
         "(it => it.getContext('2d').getImageData(76 + (it.width - 84) * 0.7, 270, 1, 1).data[0])"
             + "(document.getElementById('blocks'))";
+    browser.eval("window.theme = matchMedia('(prefers-color-scheme: dark)')");
+    browser.eval("void (window.themed = new Promise(done => window.theme.onchange = done))");
     prefer("dark");
+    browser.eval("window.themed"); // The page draws in the frame after this event.
     assertThat(browser.eval("getComputedStyle(document.body).backgroundColor"))
         .isEqualTo("rgb(18, 22, 27)");
     assertThat(Integer.parseInt(browser.eval(unusedRange))).isBetween(1, 60);
